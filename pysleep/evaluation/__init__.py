@@ -1,0 +1,1 @@
+"""Probes, fine-tuning, baselines, metrics and reports."""

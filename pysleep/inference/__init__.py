@@ -1,0 +1,1 @@
+"""The model that users hold: embedding, scoring, streaming, saving and loading."""

@@ -1,0 +1,1 @@
+"""Files to arrays: recordings, channel names, hypnograms. No torch."""

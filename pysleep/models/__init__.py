@@ -1,0 +1,1 @@
+"""Epoch encoders, the RoFormer, fusion and heads, as plain modules."""

@@ -1,0 +1,1 @@
+"""One loop for every recipe and for fine-tuning."""
