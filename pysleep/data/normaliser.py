@@ -1,0 +1,115 @@
+"""One normaliser in two modes, the whole night and the night so far, both from per-epoch statistics."""
+
+import math
+from bisect import bisect_left, insort
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+# The level of these signals carries their meaning, so they are (x - centre) / width for everyone.
+ABSOLUTE_SCALES = {"spo2": (95.0, 4.0), "ibi": (900.0, 200.0)}
+# "The night so far" is this many valid epochs: eight hours.
+TRAILING_EPOCHS = 960
+_LARGEST_HALF = 2.0**15
+
+
+@dataclass(frozen=True)
+class Track:
+    """One signal of one night, before normalisation: physical = samples * scale + mean."""
+
+    samples: np.ndarray  # (epochs, samples) float32, or float16 from the cache; zeros where invalid
+    scale: float
+    valid: np.ndarray  # (epochs,) bool
+    mean: np.ndarray  # (epochs,)
+    spread: np.ndarray  # (epochs,) standard deviation
+    typical: np.ndarray  # (2, epochs) median spread of valid epochs: [0] the whole night, [1] the night so far
+
+    def __getitem__(self, epochs: slice) -> "Track":
+        """A window of the night, as views. It normalises as it does within the whole night."""
+        return Track(
+            self.samples[epochs],
+            self.scale,
+            self.valid[epochs],
+            self.mean[epochs],
+            self.spread[epochs],
+            self.typical[:, epochs],
+        )
+
+
+def make_track(epochs: np.ndarray, valid: np.ndarray, overwrite: bool = False) -> Track:
+    """Centre physical epochs and measure them. `overwrite` reuses the memory of `epochs`, which is quicker."""
+    samples, mean, spread = _centre(epochs, valid, overwrite)
+    typical = np.empty((2, len(valid)), np.float32)
+    typical[0] = whole_night = float(np.median(spread[valid])) if valid.any() else 0.0
+    typical[1] = _TrailingMedian().push(spread, valid)
+
+    # No sample exceeds spread * sqrt(n), so half precision cannot overflow. A power of two divides exactly.
+    peak = float(spread.max(initial=0)) * math.sqrt(samples.shape[1])
+    scale = 2.0 ** math.frexp(max(whole_night, peak / _LARGEST_HALF))[1]
+    samples *= np.float32(1 / scale)
+    return Track(samples, scale, valid, mean, spread, typical)
+
+
+def affine(name: str, track: Track, live: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Gain and offset per epoch: normalised = samples * gain + offset. Both are zero where invalid."""
+    gain, offset = _physical_affine(name, track.valid, track.mean, track.typical[int(live)])
+    return gain * np.float32(track.scale), offset
+
+
+class LiveNormaliser:
+    """Normalises epochs as they arrive, exactly as `affine(live=True)` does for a whole track."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._typical = _TrailingMedian()
+
+    def push(self, epochs: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        samples, mean, spread = _centre(epochs, valid, overwrite=False)
+        gain, offset = _physical_affine(self.name, valid, mean, self._typical.push(spread, valid))
+        samples *= gain[:, None]
+        samples += offset[:, None]
+        return samples
+
+
+def _centre(epochs: np.ndarray, valid: np.ndarray, overwrite: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each epoch less its mean, the means and the spreads; all zeros where invalid."""
+    epochs = np.ascontiguousarray(epochs, np.float32)
+    length = np.float32(epochs.shape[1])
+    # einsum is vectorised, and unlike a matrix product gives each row the same sum however many rows there are.
+    mean = np.where(valid, np.einsum("es->e", epochs) / length, np.float32(0))
+    samples = np.subtract(epochs, mean[:, None], out=epochs if overwrite else None)
+    samples[~valid] = 0
+    return samples, mean, np.sqrt(np.einsum("es,es->e", samples, samples) / length)
+
+
+def _physical_affine(
+    name: str, valid: np.ndarray, mean: np.ndarray, typical: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    gain, offset = np.zeros((2, len(valid)), np.float32)
+    if name in ABSOLUTE_SCALES:
+        centre, width = ABSOLUTE_SCALES[name]
+        np.copyto(gain, 1 / width, where=valid)
+        np.divide(mean - centre, width, out=offset, where=valid)
+    else:
+        np.divide(1, typical, out=gain, where=valid & (typical > 0))
+    return gain, offset
+
+
+class _TrailingMedian:
+    def __init__(self) -> None:
+        self._by_age: deque[float] = deque()
+        self._by_size: list[float] = []
+
+    def push(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """The median of the latest valid values after each of `values`; zero before the first."""
+        by_age, by_size, medians = self._by_age, self._by_size, []
+        for value, counts in zip(values.tolist(), valid.tolist(), strict=True):
+            if counts:
+                by_age.append(value)
+                insort(by_size, value)
+                if len(by_age) > TRAILING_EPOCHS:
+                    del by_size[bisect_left(by_size, by_age.popleft())]
+            middle = len(by_size) // 2
+            medians.append((by_size[middle] + by_size[~middle]) / 2 if by_size else 0.0)
+        return np.array(medians, np.float32)

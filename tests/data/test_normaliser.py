@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pysleep.data.normaliser import TRAILING_EPOCHS, LiveNormaliser, affine, make_track
+
+
+def night(epochs=40, samples=120, seed=0):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(epochs, samples)) * rng.uniform(10, 40, (epochs, 1)) + rng.normal(0, 50, (epochs, 1))
+    valid = rng.random(epochs) > 0.2
+    values[~valid] = np.nan
+    return values.astype(np.float32), valid
+
+
+def normalised(name, epochs, valid, live):
+    track = make_track(epochs, valid)
+    gain, offset = affine(name, track, live)
+    assert gain.dtype == offset.dtype == np.float32
+    return track.samples * gain[:, None] + offset[:, None]
+
+
+def test_a_track_gives_back_the_physical_values_and_leaves_its_input_alone():
+    epochs, valid = night()
+    before = epochs.copy()
+    track = make_track(epochs, valid)
+    np.testing.assert_array_equal(epochs, before)
+    np.testing.assert_allclose((track.samples * track.scale + track.mean[:, None])[valid], epochs[valid], atol=1e-4)
+    np.testing.assert_allclose(track.spread[valid], epochs[valid].std(axis=1), rtol=1e-5)
+    assert not track.samples[~valid].any()
+    np.testing.assert_array_equal(make_track(epochs, valid, overwrite=True).samples, track.samples)
+
+
+def test_the_typical_epoch_has_unit_spread_whatever_the_gain_and_artefacts():
+    epochs, valid = night()
+    epochs[np.flatnonzero(valid)[3]] *= 1e4
+    result = normalised("eeg", epochs, valid, live=False)
+    assert np.median(result[valid].std(axis=1)) == pytest.approx(1, rel=1e-5)
+    np.testing.assert_allclose(normalised("eeg", epochs / 1000, valid, live=False), result, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize(("name", "level", "expected"), [("spo2", 87, -2), ("ibi", 1000, 0.5)])
+def test_steady_absolute_signals_keep_their_level(name, level, expected, live):
+    result = normalised(name, np.full((3, 120), level, np.float32), np.array([True, False, True]), live)
+    np.testing.assert_allclose(result, np.repeat([[expected], [0], [expected]], 120, axis=1), atol=1e-6)
+
+
+def test_the_night_so_far_is_the_median_of_a_bounded_trailing_span():
+    epochs, valid = night(2 * TRAILING_EPOCHS, samples=8)
+    track = make_track(epochs, valid)
+    for last in (5, TRAILING_EPOCHS, len(valid) - 1):
+        spreads = track.spread[: last + 1][valid[: last + 1]]
+        assert track.typical[1, last] == pytest.approx(np.median(spreads[-TRAILING_EPOCHS:]))
+
+
+@given(st.sampled_from(["eeg", "spo2"]), st.lists(st.integers(0, 40), max_size=6))
+def test_live_equals_the_track_for_any_chunking(name, cuts):
+    epochs, valid = night()
+    live = LiveNormaliser(name)
+    chunks = zip(np.split(epochs, sorted(cuts)), np.split(valid, sorted(cuts)), strict=True)
+    pushed = np.concatenate([live.push(*chunk) for chunk in chunks])
+    np.testing.assert_array_equal(pushed, normalised(name, epochs, valid, live=True))
+
+
+def test_a_window_normalises_as_it_does_within_the_night():
+    track = make_track(*night())
+    for live in (False, True):
+        np.testing.assert_array_equal(affine("eeg", track[7:20], live)[0], affine("eeg", track, live)[0][7:20])
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, 1e9])
+def test_samples_fit_half_precision_even_beside_a_huge_spike(size):
+    epochs, valid = night()
+    epochs[np.flatnonzero(valid)[0], 5] = 1e8
+    samples = make_track(epochs * np.float32(size), valid).samples
+    np.testing.assert_allclose(samples.astype(np.float16), samples, rtol=1e-3, atol=1e-3 * np.median(abs(samples)))
+
+
+@pytest.mark.parametrize("epochs", [0, 3])
+def test_a_night_with_nothing_valid_is_zeros(epochs):
+    result = normalised("eeg", np.ones((epochs, 10), np.float32), np.zeros(epochs, bool), live=True)
+    np.testing.assert_array_equal(result, np.zeros((epochs, 10)))
