@@ -22,7 +22,7 @@ _HOMES = {
     "scan": "data.scan",
     "split": "data.split",
     "simulate": "data.simulator",
-    "load": "inference.storage",
+    "load": "inference.model",
     "prepare": "api",
     "pretrain": "api",
     "probe": "evaluation.probe",

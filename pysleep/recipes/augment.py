@@ -1,0 +1,38 @@
+"""Masks and augmentation, made on the device with no data-dependent shapes."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from pysleep.recipes import ranks
+
+
+def shift_in_time(windows: Tensor, seconds: float) -> Tensor:
+    """Slide each (T, samples) window by up to `seconds` either way.
+
+    Unshifted, the trace of the heartbeat in an EEG is enough to find its ECG epoch with no physiology learned.
+    """
+    count, epochs, samples = windows.shape
+    reach = round(seconds * samples / 30)
+    if reach == 0:
+        return windows
+    padded = F.pad(windows.view(count, 1, -1), (reach, reach), mode="replicate")[:, 0]
+    shifts = (ranks.uniform(count, device=windows.device) * (2 * reach + 1)).long()
+    rows = torch.arange(count, device=windows.device)
+    return padded.unfold(1, epochs * samples, 1)[rows, shifts].view_as(windows)
+
+
+def span_mask(valid: Tensor, fraction: float, shortest: int, longest: int) -> Tensor:
+    """Mask random spans of each (B, T) row until `fraction` of its valid epochs is covered."""
+    count, length = valid.shape
+    longest = min(longest, max(1, length // 4))
+    shortest = min(shortest, longest)
+    spans = 8 * length // (shortest + longest)  # covers 98% of a window, on average
+    where, size = ranks.uniform(count, spans, 2, 1, device=valid.device).unbind(2)
+    size = (shortest + size * (longest - shortest + 1)).floor()
+    start = (where * (length - size + 1)).floor()
+    place = torch.arange(length, device=valid.device)
+    order = torch.arange(spans, device=valid.device)[:, None]
+    first_span = torch.where((place >= start) & (place < start + size), order, spans).amin(1)
+    turn = torch.where(valid, first_span, spans + 1).argsort(dim=1, stable=True).argsort(dim=1)
+    return turn < (valid.sum(1, keepdim=True) * fraction).floor()

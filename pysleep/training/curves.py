@@ -1,0 +1,26 @@
+"""The picture of a run's log."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pysleep.training.run_folder import Record
+
+_NOT_LOSSES = ["gradient_norm", "learning_rate", "seconds_per_step", "skipped"]
+
+
+def plot_curves(log: list[Record], path: Path) -> None:
+    table = pd.DataFrame(log).set_index("step")
+    panels = {
+        "Loss": table.drop(columns=_NOT_LOSSES).filter(regex="^(?!spread/|rank/)"),
+        "Spread of embeddings": table.filter(like="spread/"),
+        "Effective rank of embeddings": table.filter(like="rank/"),
+    }
+    figure = Figure(figsize=(13, 3.6), layout="constrained")
+    for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        for name, curve in curves.items():
+            axes.plot(curve.dropna(), marker=".", label=name.split("/")[-1].replace("_", " "))
+        axes.set(title=title, xlabel="Step", ylim=(0, None))
+        axes.legend(frameon=False, fontsize="small")
+    figure.savefig(path, dpi=110)

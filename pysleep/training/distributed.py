@@ -1,0 +1,49 @@
+"""Running under torchrun."""
+
+import atexit
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed as dist
+
+from pysleep.recipes import ranks
+
+T = TypeVar("T")
+
+
+def join_ranks(device: torch.device) -> None:
+    """Join the group that torchrun describes, if there is one."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+        # Gloo beside NCCL lets ranks agree on small things without waiting for the GPU.
+        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        atexit.register(dist.destroy_process_group)
+
+
+def on_first_rank(function: Callable[[], T]) -> T:
+    """Run `function` on rank 0 alone. Every rank gets its result or its error, so none is left waiting."""
+    if ranks.count() == 1:
+        return function()
+    outcome: list[Any] = [None, None]
+    if ranks.rank() == 0:
+        try:
+            outcome[0] = function()
+        except Exception as error:
+            outcome[1] = error
+    dist.broadcast_object_list(outcome)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return outcome[0]
+
+
+def largest(value: int) -> int:
+    """The largest of the ranks' values."""
+    if ranks.count() == 1:
+        return value
+    # A group that the user made with NCCL alone cannot reduce on the CPU.
+    shared = torch.tensor(value, device="cuda" if dist.get_backend() == "nccl" else "cpu")
+    dist.all_reduce(shared, dist.ReduceOp.MAX)
+    return int(shared)

@@ -1,0 +1,146 @@
+"""From a prepared cohort and a user's settings to a network and its samplers."""
+
+import hashlib
+import math
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save
+
+from pysleep.data.cache import Prepared
+from pysleep.data.windows import WindowSampler
+from pysleep.errors import InputError
+from pysleep.recipes import ranks
+from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.recipe import Recipe
+from pysleep.training.health import embedding_health, held_out_loss
+from pysleep.training.loop import train
+from pysleep.training.run_folder import Record, RunFolder
+
+FEWEST_PEOPLE_TO_HOLD_OUT = 5
+FEWEST_STEPS = 100
+# A CPU gains nothing from a large batch, and a laptop has little memory to spare.
+CPU_ACTIVATION_BYTES = 1 << 30
+
+
+def read_settings(path: str | Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is not a readable TOML file of settings: {error}") from error
+
+
+def weights_digest(network: Recipe) -> str:
+    return hashlib.sha256(save({name: tensor.cpu() for name, tensor in network.state_dict().items()})).hexdigest()
+
+
+class Pretraining:
+    """One run, with every default settled: the modalities, the window, the batch and the steps."""
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        recipe: type[Recipe],
+        config: RecipeConfig,
+        given: Mapping[str, Any],
+        device: torch.device,
+        initial: Recipe | None = None,
+    ) -> None:
+        self.prepared, self.device = prepared, device
+        usable = {
+            name: np.max([prepared.usable[signal] for signal in signals], axis=0)
+            for name, signals in recipe.MODALITIES.items()
+            if signals[0] in prepared.usable
+        }
+        self.held_out = _held_out_nights(prepared, usable, config)
+        usable = {name: epochs[~self.held_out] for name, epochs in usable.items() if epochs.any()}
+        self.trained_modalities = list(usable)
+        self.epochs = int(np.max(list(usable.values()), axis=0).sum())
+
+        modalities = [*usable, *(initial.modalities if initial else ())]
+        self.network = recipe.untrained(config, modalities)
+        if initial:
+            self.network.load_state_dict(initial.state_dict(), strict=False)
+        self.config = self.network.config = self._settled(config, given)
+        together = {(a, b) for a, b in permutations(usable, 2) if np.minimum(usable[a], usable[b]).any()}
+        self.subsets = self.network.plan(together)
+
+    def _settled(self, config: RecipeConfig, given: Mapping[str, Any]) -> RecipeConfig:
+        window = config.window if "window" in given else min(config.window, int(self.prepared.epochs.max()))
+        batch_size = config.batch_size
+        if "batch_size" not in given:
+            wanted = min(batch_size, self.epochs // window) // ranks.count()
+            batch_size = max(2, min(wanted, self._windows_that_fit(window))) * ranks.count()
+        if batch_size % ranks.count():
+            raise InputError(f"batch_size={batch_size} counts all ranks, so it must divide by {ranks.count()}.")
+        steps = math.ceil(config.passes * self.epochs / (batch_size * window * config.accumulation))
+        if "passes" not in given:
+            steps = max(steps, FEWEST_STEPS)
+        return replace(config, window=window, batch_size=batch_size, steps=given.get("steps", steps))
+
+    def _windows_that_fit(self, window: int) -> int:
+        config = self.network.config
+        # Counted from a layer's saved tensors in fp32; bf16 leaves room to spare.
+        per_window = 4 * window * self.network.activations_per_epoch() * (10 * config.width + 2 * config.feed_forward)
+        if self.device.type == "cpu":
+            return CPU_ACTIVATION_BYTES // per_window
+        weights = 20 * sum(tensor.numel() for tensor in self.network.parameters())
+        return int(0.85 * torch.cuda.get_device_properties(self.device).total_memory - weights) // per_window
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(self.prepared.nights["subject"][~self.held_out])
+
+    def cohort_digest(self) -> str:
+        people = self.prepared.nights[["subject", "site", "age", "sex"]].to_csv(index=False)
+        return hashlib.sha256(f"{list(self.prepared.keys)}{people}".encode()).hexdigest()
+
+    def sampler(self, nights: np.ndarray, subsets: Sequence[Sequence[str]] | None, batch_size: int) -> WindowSampler:
+        config = self.config
+        return WindowSampler(
+            self.prepared,
+            self.network.samples_per_epoch(self.trained_modalities),
+            window=config.window,
+            batch_size=batch_size,
+            nights=np.flatnonzero(nights),
+            subsets=subsets,
+            windows_per_night=config.windows_per_night,
+            live_fraction=config.live_fraction,
+            seed=config.seed,
+            rank=ranks.rank(),
+            ranks=ranks.count(),
+            pin_memory=self.device.type == "cuda",
+        )
+
+    def run(self, folder: RunFolder | None, progress: bool) -> list[Record]:
+        config, network, device = self.config, self.network, self.device
+        held_out = self.sampler(self.held_out, self.subsets, config.batch_size)
+        watched = self.sampler(~self.held_out, None, min(config.batch_size, 4 * ranks.count()))
+
+        def validate() -> Record:
+            loss = {} if held_out.is_empty else held_out_loss(network, held_out, device, 4 if self.subsets else 1)
+            return loss | embedding_health(network, watched, device)
+
+        sampler = self.sampler(~self.held_out, self.subsets, config.batch_size)
+        return train(
+            network, sampler, config, device, validate=validate, folder=folder, title="Pretraining", progress=progress
+        )
+
+
+def _held_out_nights(prepared: Prepared, usable: Mapping[str, np.ndarray], config: RecipeConfig) -> np.ndarray:
+    """Whole people, kept back for the held-out loss, unless that would leave a modality with nothing to learn from."""
+    subjects = prepared.nights["subject"]
+    people = np.sort(subjects.unique())
+    count = min(math.ceil(config.held_out_fraction * len(people)), len(people) - 1)
+    chosen = np.random.default_rng(config.seed).permutation(people)[
+        : count * (len(people) >= FEWEST_PEOPLE_TO_HOLD_OUT)
+    ]
+    held_out = subjects.isin(chosen).to_numpy()
+    starved = any(epochs.any() and not epochs[~held_out].any() for epochs in usable.values())
+    return held_out & (not starved)

@@ -1,0 +1,116 @@
+"""The folder of a run: what it is, its log and its checkpoint. Only rank 0 touches it."""
+
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from pysleep.errors import InputError
+from pysleep.files import replacing
+from pysleep.recipes import ranks
+from pysleep.training.distributed import on_first_rank
+
+Record = dict[str, float]
+FORMAT = 1
+# These change how a run proceeds and not what it learns, so they may differ when it resumes.
+FREE_SETTINGS = {"compile", "log_every", "validations", "checkpoint_minutes", "activation_checkpointing"}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    log: list[Record]
+    state: dict[str, Tensor]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.description = path / "run.json"
+        self.checkpoint = path / "checkpoint.safetensors"
+        self.log = path / "metrics.jsonl"
+
+    def refuse_strangers(self) -> None:
+        """Raise if the folder holds anything but a run. It is quick, so it comes before the long work."""
+        if self.path.is_file() or (not self.description.exists() and any(self.path.glob("[!.]*"))):
+            raise InputError(f"{self.path} already exists and is not a pysleep run. Choose another `out`.")
+
+    @contextmanager
+    def claim(self, identity: dict[str, Any]) -> Iterator[None]:
+        """Hold the folder for this run. A folder with another run in it is refused, and left as it is."""
+        with ExitStack() as locks:
+            on_first_rank(lambda: self._claim(identity, locks))
+            yield
+
+    def _claim(self, identity: dict[str, Any], locks: ExitStack) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            locks.enter_context(FileLock(self.path / ".lock", timeout=0))
+        except Timeout:
+            raise InputError(f"Another process is training in {self.path}.") from None
+        if not self.checkpoint.exists() and not (self.path / "config.json").exists():
+            # Nothing learned is here yet, so a run that ran out of memory can be tried again with other settings.
+            with replacing(self.description) as partial:
+                partial.write_text(json.dumps({"format": FORMAT, "run": identity, "versions": _versions()}, indent=2))
+            return
+        stored = self._stored_identity()
+        changed = [name for name in identity if name not in FREE_SETTINGS and stored.get(name) != identity[name]]
+        if changed:
+            name = changed[0]
+            values = "" if name in ("cohort", "initial_model") else f" ({stored.get(name)!r}, now {identity[name]!r})"
+            raise InputError(f"{self.path} holds a run with a different {name}{values}. Choose another `out`.")
+
+    def _stored_identity(self) -> dict[str, Any]:
+        try:
+            stored = json.loads(self.description.read_bytes())
+            version, identity = int(stored["format"]), dict(stored["run"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.description} is damaged: {error}") from error
+        if version > FORMAT:
+            raise InputError(f"{self.path} has run format {version}, from a newer pysleep. Upgrade to resume it.")
+        return identity
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        """The latest checkpoint, on every rank. The log is cut back to it."""
+        return on_first_rank(self._read_checkpoint)
+
+    def _read_checkpoint(self) -> Checkpoint | None:
+        checkpoint = None
+        if self.checkpoint.exists():
+            try:
+                with safe_open(self.checkpoint, "pt") as file:
+                    state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                    checkpoint = Checkpoint(**json.loads(file.metadata()["progress"]), state=state)
+            except SafetensorError as error:
+                raise InputError(f"{self.checkpoint} is damaged ({error}). Delete it to start again.") from error
+        self.log.write_text("".join(json.dumps(record) + "\n" for record in (checkpoint.log if checkpoint else [])))
+        return checkpoint
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        if ranks.rank() == 0:
+            with replacing(self.checkpoint) as partial:
+                progress = json.dumps({"step": checkpoint.step, "log": checkpoint.log})
+                save_file(checkpoint.state, partial, {"progress": progress})
+
+    def read_log(self) -> list[Record]:
+        return [json.loads(line) for line in self.log.read_text().splitlines()] if self.log.exists() else []
+
+    def append_to_log(self, record: Record) -> None:
+        if ranks.rank() == 0:
+            with self.log.open("a") as file:
+                file.write(json.dumps(record) + "\n")
+
+
+def _versions() -> dict[str, str]:
+    names = ("pysleep-fm", "torch", "triton", "numpy")
+    found = {name: package.version for name in names for package in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **found}

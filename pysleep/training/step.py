@@ -1,0 +1,87 @@
+"""One optimiser step, with nothing in it that waits for the device."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from pysleep.data.batch import Batch
+from pysleep.devices import has_bf16
+from pysleep.recipes import ranks
+from pysleep.recipes.config import TrainingConfig
+from pysleep.recipes.recipe import Objective
+
+
+class Stepper:
+    def __init__(self, objective: Objective, config: TrainingConfig, device: torch.device) -> None:
+        self.objective, self.config, self.device = objective.to(device), config, device
+        self.bf16 = config.precision == "bf16" or (config.precision == "auto" and has_bf16(device))
+        self.parameters = {name: tensor for name, tensor in objective.named_parameters() if tensor.requires_grad}
+        groups = [
+            {"params": [tensor for tensor in self.parameters.values() if (tensor.ndim > 1) == decays]}
+            | {"weight_decay": config.weight_decay if decays else 0.0}
+            for decays in (True, False)
+        ]
+        self.optimiser = torch.optim.AdamW(groups, betas=(config.beta1, config.beta2), fused=True)
+        self.module: nn.Module = objective
+        if ranks.count() > 1:
+            # A recipe's stage, or its pair of modalities, leaves the same weights idle on every rank.
+            self.module = DistributedDataParallel(objective, find_unused_parameters=True, gradient_as_bucket_view=True)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def __call__(self, step: int, batches: Iterator[Batch]) -> dict[str, Tensor]:
+        """Take `accumulation` batches and update the weights. A step that is not finite changes nothing."""
+        # Masks and dropout follow from the step alone, so a resumed run repeats them.
+        seed_torch(self.device, self.config.seed, step)
+        self.objective.train().begin_step(step)
+        self.optimiser.zero_grad()
+        terms = self.backward(batches)
+
+        norm = nn.utils.get_total_norm([tensor.grad for tensor in self.parameters.values() if tensor.grad is not None])
+        finite = norm.isfinite()
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.config.learning_rate_at(step)
+        # GradScaler's protocol: the fused optimiser divides by `grad_scale`, and skips on the device if `found_inf`.
+        vars(self.optimiser).update(grad_scale=(norm / self.config.clip_norm).clamp(min=1), found_inf=(~finite).float())
+        self.optimiser.step()
+        terms["gradient_norm"] = norm
+        return {name: torch.where(finite, value, 0) for name, value in terms.items()} | {"finite": finite.float()}
+
+    def backward(self, batches: Iterator[Batch]) -> dict[str, Tensor]:
+        parts = self.config.accumulation
+        means: dict[str, Tensor] = {}
+        for part in range(1, parts + 1):
+            postpone = isinstance(self.module, DistributedDataParallel) and part < parts
+            with self.module.no_sync() if postpone else nullcontext():  # type: ignore[operator]
+                with self.autocast():
+                    terms = self.module(next(batches))
+                # A loss that is not finite can still have finite gradients. This factor spoils them, on every rank.
+                terms["loss"].backward((terms["loss"].detach() * 0 + 1) / parts)
+            means = {name: means.get(name, 0) + value.detach().float() / parts for name, value in terms.items()}
+        return means
+
+    def state(self) -> dict[str, Tensor]:
+        state = {f"weights/{name}": tensor for name, tensor in self.objective.state_dict().items()}
+        for name, tensor in self.parameters.items():
+            state |= {f"{slot}/{name}": value for slot, value in self.optimiser.state.get(tensor, {}).items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        weights = {}
+        for key, value in state.items():
+            slot, name = key.split("/", 1)
+            if slot == "weights":
+                weights[name] = value
+            else:
+                self.optimiser.state[self.parameters[name]][slot] = value.to(self.device, copy=True)
+        self.objective.load_state_dict(weights)
+
+
+def seed_torch(device: torch.device, *words: int) -> None:
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator.manual_seed(int(np.random.SeedSequence(words).generate_state(1)[0]))
