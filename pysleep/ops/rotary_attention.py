@@ -1,21 +1,141 @@
 """Self-attention with rotary positions."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pysleep.errors import InputError
+
+from .backend import INTERPRETED, check_tensor, contiguous, use_triton
+from .rotation import RotatedHeads, rotary_table, rotate_into, rotated_heads
+
+OP = "rotary_attention"
+LONGEST_FUSED = 256  # beyond this the products dominate, so "auto" rotates once and leaves them to PyTorch's kernels
+LONGEST_PLAIN = 64  # up to this, batched products beat PyTorch's fused attention on a CPU
+
 
 def rotary_attention(qkv: Tensor, key_valid: Tensor | None = None, backend: str = "auto") -> Tensor:
-    _, length, _, _, size = qkv.shape
-    exact = torch.promote_types(qkv.dtype, torch.float32)
-    frequency = 10_000.0 ** (-torch.arange(0, size, 2, device=qkv.device, dtype=exact) / size)
-    angle = torch.arange(length, device=qkv.device, dtype=exact)[:, None, None] * frequency
-    cos, sin = angle.cos().to(qkv.dtype), angle.sin().to(qkv.dtype)
-    q, k, v = qkv.unbind(2)
-    mask = None
-    if key_valid is not None:
-        k, v = (x.where(key_valid[:, :, None, None], 0) for x in (k, v))
-        mask = (key_valid | ~key_valid.any(1, keepdim=True))[:, None, None]
-    q, k = (torch.cat([a * cos - b * sin, b * cos + a * sin], -1) for a, b in (q.chunk(2, -1), k.chunk(2, -1)))
+    """Attend within each sequence: (B, T, 3, H, D) -> (B, T, H, D).
+
+    Feature i of a query or key turns with feature i + D / 2, by its position times 10,000 ** (-2i / D).
+
+    Args:
+        qkv: Queries, keys and values, as one linear layer makes them.
+        key_valid: (B, T) bool, with holes anywhere. A masked position keeps its place on the grid and its query still
+            attends, but its key and value may hold anything. A sequence with no valid key gives zeros.
+        backend: "triton", "torch", or "auto" for Triton on CUDA and torch elsewhere.
+    """
+    if qkv.ndim != 5 or qkv.shape[2] != 3 or qkv.shape[4] % 2 or not qkv.is_floating_point():
+        raise InputError(
+            f"{OP}: qkv is {qkv.dtype} of shape {tuple(qkv.shape)}; expected floating point (B, T, 3, H, D), D even"
+        )
+    check_tensor(OP, "key_valid", key_valid, qkv.shape[:2], qkv.device, boolean=True)
+    if torch.is_autocast_enabled(qkv.device.type) and qkv.dtype != torch.float64:
+        qkv = qkv.to(torch.get_autocast_dtype(qkv.device.type))
+
+    triton = use_triton(OP, backend, qkv, _obstacle(qkv))
+    if triton and (backend == "triton" or qkv.shape[1] <= LONGEST_FUSED):
+        return _fused(qkv, _kernel_table(qkv), key_valid)[0]
+    if torch.compiler.is_compiling():
+        return reference(qkv, key_valid)
+    return rotate_then_attend(qkv, key_valid, triton)
+
+
+def reference(qkv: Tensor, key_valid: Tensor | None = None) -> Tensor:
+    table = rotary_table(qkv.shape[1], qkv.shape[4], qkv.dtype, qkv.device)
+    return _attend(*rotated_heads(qkv, table, key_valid), key_valid)
+
+
+def rotate_then_attend(qkv: Tensor, key_valid: Tensor | None, triton: bool) -> Tensor:
+    """The reference, with its rotation fused by hand."""
+    if triton:
+        from pysleep.kernels import rotation
+
+        with torch.cuda.device_of(qkv):
+            heads = RotatedHeads.apply(qkv, _kernel_table(qkv), contiguous(key_valid), rotation.rotate_into, False)
+    else:
+        table = rotary_table(qkv.shape[1], qkv.shape[4], qkv.dtype, qkv.device)
+        heads = RotatedHeads.apply(qkv, table, key_valid, rotate_into, _is_plain(qkv))
+    q, k, v = heads
+    return _attend(q, k, v, key_valid)
+
+
+def _is_plain(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32 and x.shape[1] <= LONGEST_PLAIN
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, key_valid: Tensor | None) -> Tensor:
+    plain = _is_plain(q)
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-    return functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
+    # A sequence with no valid key attends to all of its values, which are zeros by now.
+    allowed = None if key_valid is None else (key_valid | ~key_valid.any(1, keepdim=True))[:, None, None]
+    if not plain:
+        return functional.scaled_dot_product_attention(q, k, v, allowed).transpose(1, 2)
+    scores = (q @ k.mT).mul_(q.shape[-1] ** -0.5)
+    if allowed is not None:
+        scores += allowed.to(scores.dtype).log()
+    return (scores.softmax(-1) @ v).transpose(1, 2)
+
+
+def _obstacle(qkv: Tensor) -> str | None:
+    _, length, _, heads, size = qkv.shape
+    if size > 128:
+        return f"the head size is {size}, and the kernel takes up to 128"
+    if length * 3 * heads * size >= 2**31:
+        return "one sequence holds 2 ** 31 elements or more"
+    if INTERPRETED and qkv.dtype == torch.bfloat16:
+        return "Triton's interpreter multiplies bfloat16 wrongly"
+    return None
+
+
+def _kernel_table(qkv: Tensor) -> Tensor:
+    """For bfloat16 too the table is float16, which holds three more bits of a cosine in the same bytes."""
+    dtype = torch.float32 if qkv.dtype == torch.float32 else torch.float16
+    return rotary_table(qkv.shape[1], qkv.shape[4], dtype, qkv.device)
+
+
+@torch.library.custom_op("pysleep::rotary_attention", mutates_args=())
+def _fused(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
+    from pysleep.kernels.rotary_attention import forward
+
+    with torch.cuda.device_of(qkv):
+        return forward(qkv.contiguous(), table.contiguous(), contiguous(key_valid))
+
+
+@_fused.register_fake
+def _(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
+    from pysleep.kernels.rotary_attention import allocate_outputs
+
+    return allocate_outputs(qkv)
+
+
+@torch.library.custom_op("pysleep::rotary_attention_backward", mutates_args=())
+def _fused_backward(
+    grad_out: Tensor, qkv: Tensor, table: Tensor, key_valid: Tensor | None, out: Tensor, log_sum: Tensor
+) -> Tensor:
+    from pysleep.kernels.rotary_attention import backward
+
+    with torch.cuda.device_of(qkv):
+        return backward(
+            grad_out.contiguous(), qkv.contiguous(), table.contiguous(), contiguous(key_valid), out, log_sum
+        )
+
+
+@_fused_backward.register_fake
+def _(grad_out: Tensor, qkv: Tensor, *others: Tensor | None) -> Tensor:
+    return qkv.new_empty(qkv.shape)
+
+
+def _save(ctx: Any, inputs: tuple, output: tuple) -> None:
+    ctx.save_for_backward(*inputs, *output)
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, grad_out: Tensor, _: None) -> tuple[Tensor | None, ...]:
+    return _fused_backward(grad_out, *ctx.saved_tensors), None, None
+
+
+_fused.register_autograd(_differentiate, setup_context=_save)

@@ -1,8 +1,17 @@
 """InfoNCE with weighted negatives."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from pysleep.errors import InputError
+
+from .backend import at_least_float32, check_tensor, contiguous, is_mean, use_triton
+
+OP = "weighted_info_nce"
+SHUT_OUT = -1e30  # the logit of an invalid key; with -inf, a step with no valid key would give NaN
 
 
 def weighted_info_nce(
@@ -17,25 +26,168 @@ def weighted_info_nce(
     reduction: str = "mean",
     backend: str = "auto",
 ) -> Tensor:
-    rows = a.shape[0]
-    valid = a.new_ones(a.shape[:2], dtype=torch.bool) if valid is None else valid
-    if key_valid is None:
-        key_valid = valid if b.shape[0] == rows else b.new_ones(b.shape[:2], dtype=torch.bool)
-    counted = (valid & key_valid[offset : offset + rows]).T
-    exact = torch.promote_types(a.dtype, torch.float32)
-    a, b = (
-        functional.normalize(x.to(exact).where(ok[..., None], 0), dim=-1).transpose(0, 1)
-        for x, ok in ((a, valid), (b, key_valid))
-    )
+    """Cross-entropy of picking each anchor's positive among the keys of its step, by cosine over temperature.
+
+    An anchor counts if it and its positive are valid. Invalid rows may hold anything. With none counted the loss is
+    zero. The result is float32, also under autocast.
+
+    Args:
+        a: Anchors, (B, T, D).
+        b: Keys, (K, T, D). The positive of anchor i is key `offset + i`.
+        temperature: A positive number.
+        log_weight: (B, K), added to the logits at every step; -inf deletes a negative. It gets no gradient.
+        valid: (B, T) bool.
+        key_valid: (K, T) bool. By default a positive is valid if its anchor is, and any other key is valid.
+        offset: Where this rank's keys start among those of all ranks.
+        symmetric: Average with the loss of `b` as anchors, which index the rows of `log_weight` too. Needs K = B.
+        reduction: "sum" adds up the counted anchors' losses, so that ranks can divide by their joint count.
+        backend: "triton", "torch", or "auto" for Triton on CUDA and torch elsewhere.
+    """
+    _check(a, b, temperature, log_weight, valid, key_valid, offset, symmetric)
+    mean = is_mean(OP, reduction)
+    if key_valid is None and valid is not None:
+        after = b.shape[0] - offset - a.shape[0]
+        key_valid = functional.pad(valid, (0, 0, offset, after), value=True) if offset or after else valid
+    if log_weight is not None:
+        log_weight = log_weight.detach()
+    dtype = torch.promote_types(a.dtype, b.dtype)
+    a, b = a.to(dtype), b.to(dtype)
+    obstacle = f"the embedding size is {a.shape[2]}, and the kernel takes up to 256" if a.shape[2] > 256 else None
+    if use_triton(OP, backend, a, obstacle):
+        return _fused(a, b, log_weight, valid, key_valid, float(temperature), offset, symmetric, mean)[0]
+    with torch.autocast(a.device.type, enabled=False):  # a low temperature magnifies any rounding of the cosines
+        return reference(a, b, log_weight, valid, key_valid, temperature, offset, symmetric, mean)
+
+
+def reference(
+    a: Tensor,
+    b: Tensor,
+    log_weight: Tensor | None,
+    valid: Tensor | None,
+    key_valid: Tensor | None,
+    temperature: float,
+    offset: int,
+    symmetric: bool,
+    mean: bool,
+) -> Tensor:
+    (a, valid), (b, key_valid) = _units(a, valid), _units(b, key_valid)
+    counted = valid & key_valid[:, offset : offset + a.shape[1]]
+    positives = torch.arange(offset, offset + a.shape[1], device=a.device).expand(counted.shape)
 
     def one_way(anchors: Tensor, keys: Tensor, usable: Tensor) -> Tensor:
-        logits = (anchors / temperature @ keys.mT).to(exact)
+        bias = torch.where(usable[:, None], 0.0, SHUT_OUT).to(keys.dtype)
         if log_weight is not None:
-            logits = logits + log_weight
-        logits = logits.where(usable.T[:, None] | ~counted[..., None], -torch.inf)
-        return -logits.log_softmax(-1).diagonal(offset, 1, 2).where(counted, 0).sum()
+            bias = bias + log_weight.to(keys.dtype).clamp(min=SHUT_OUT)
+        logits = torch.baddbmm(bias, anchors / temperature, keys.mT)  # (T, B, K)
+        return -logits.log_softmax(-1).gather(-1, positives[..., None])[..., 0].where(counted, 0).sum()
 
     total = one_way(a, b, key_valid)
     if symmetric:
         total = (total + one_way(b, a, valid)) / 2
-    return total if reduction == "sum" else total / counted.sum().clamp(min=1)
+    return total / counted.sum().clamp(min=1) if mean else total
+
+
+def _units(x: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Unit vectors, zero where invalid, and their validity, both with the step first."""
+    if valid is None:
+        valid = x.new_ones(x.shape[:2], dtype=torch.bool)
+    else:
+        x = x.where(valid[..., None], 0)
+    return functional.normalize(at_least_float32(x), dim=-1).transpose(0, 1), valid.T
+
+
+def _check(
+    a: Tensor,
+    b: Tensor,
+    temperature: float,
+    log_weight: Tensor | None,
+    valid: Tensor | None,
+    key_valid: Tensor | None,
+    offset: int,
+    symmetric: bool,
+) -> None:
+    if a.ndim != 3 or b.ndim != 3 or not a.is_floating_point():
+        raise InputError(
+            f"{OP}: a is {a.dtype} of shape {tuple(a.shape)} and b has shape {tuple(b.shape)}; "
+            "expected floating point (B, T, D) and (K, T, D)"
+        )
+    rows, keys = a.shape[0], b.shape[0]
+    check_tensor(OP, "b", b, (keys, *a.shape[1:]), a.device)
+    check_tensor(OP, "log_weight", log_weight, (rows, keys), a.device)
+    check_tensor(OP, "valid", valid, a.shape[:2], a.device, boolean=True)
+    check_tensor(OP, "key_valid", key_valid, b.shape[:2], a.device, boolean=True)
+    if isinstance(temperature, Tensor) or not temperature > 0:
+        raise InputError(f"{OP}: temperature is {temperature!r}; expected a plain number above zero")
+    if not 0 <= offset <= keys - rows:
+        raise InputError(f"{OP}: offset is {offset}, so some of the {rows} anchors have no positive in {keys} keys")
+    if symmetric and keys != rows:
+        raise InputError(f"{OP}: symmetric needs as many keys as anchors; there are {keys} and {rows}")
+
+
+@torch.library.custom_op("pysleep::weighted_info_nce", mutates_args=())
+def _fused(
+    a: Tensor,
+    b: Tensor,
+    log_weight: Tensor | None,
+    valid: Tensor | None,
+    key_valid: Tensor | None,
+    temperature: float,
+    offset: int,
+    symmetric: bool,
+    mean: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    from pysleep.kernels.weighted_info_nce import forward
+
+    masks = contiguous(valid), contiguous(key_valid)
+    with torch.cuda.device_of(a):
+        loss, saved = forward(a.contiguous(), b.contiguous(), log_weight, *masks, temperature, offset, symmetric, mean)
+    return loss, *saved
+
+
+@_fused.register_fake
+def _(a: Tensor, b: Tensor, log_weight: Tensor | None, *others: Any) -> tuple[Tensor, ...]:
+    from pysleep.kernels.weighted_info_nce import allocate_outputs
+
+    loss, saved = allocate_outputs(a, b, log_weight is not None)
+    return loss, *saved
+
+
+@torch.library.custom_op("pysleep::weighted_info_nce_backward", mutates_args=())
+def _fused_backward(
+    grad_loss: Tensor,
+    saved: list[Tensor],
+    a_shape: list[int],
+    b_shape: list[int],
+    dtype: torch.dtype,
+    temperature: float,
+    offset: int,
+    symmetric: bool,
+) -> tuple[Tensor, Tensor]:
+    from pysleep.kernels.weighted_info_nce import Saved, backward
+
+    grads = _allocate_gradients(grad_loss, saved, a_shape, b_shape, dtype)
+    with torch.cuda.device_of(grad_loss):
+        backward(grad_loss, Saved(*saved), *grads, temperature, offset, symmetric)
+    return grads
+
+
+def _allocate_gradients(
+    grad_loss: Tensor, saved: list[Tensor], a_shape: list[int], b_shape: list[int], dtype: torch.dtype, *others: Any
+) -> tuple[Tensor, Tensor]:
+    return grad_loss.new_empty(a_shape, dtype=dtype), grad_loss.new_empty(b_shape, dtype=dtype)
+
+
+def _save(ctx: Any, inputs: tuple, output: tuple) -> None:
+    a, b, _, _, _, temperature, offset, symmetric, _ = inputs
+    ctx.settings = list(a.shape), list(b.shape), a.dtype, temperature, offset, symmetric
+    ctx.save_for_backward(*output[1:])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, grad_loss: Tensor, *_: None) -> tuple[Tensor | None, ...]:
+    return *_fused_backward(grad_loss, list(ctx.saved_tensors), *ctx.settings), *[None] * 7
+
+
+_fused_backward.register_fake(_allocate_gradients)
+_fused.register_autograd(_differentiate, setup_context=_save)

@@ -1,0 +1,1 @@
+"""Triton kernels and their launchers. They trust their inputs: `pysleep.ops` checks them first."""
