@@ -84,14 +84,19 @@ class DashSettings:
     weight_floor: Weight = 1e-6
 
 
-def dash_log_weight(batch: Batch, settings: DashSettings) -> Tensor | None:
-    """(B, all ranks' B) terms for the logits: people like the anchor count more, the anchor's own person less."""
+def dash_log_weight(batch: Batch, usable: Tensor, settings: DashSettings) -> Tensor | None:
+    """(B, all ranks' B) terms for the logits: people like the anchor count more, the anchor's own person less.
+
+    `usable` marks the windows that hold anything to contrast. The others are no part of any mean.
+    """
     if not settings.dash:
         return None
     person, site, sex, age = (ranks.gather(field) for field in (batch.person, batch.site, batch.sex, batch.age))
+    usable = ranks.gather(usable)
     strangers = batch.person[:, None] != person
 
     def row_mean(values: Tensor, where: Tensor) -> Tensor:
+        where = where & usable
         count = where.sum(1, keepdim=True)
         return torch.where(count > 0, torch.where(where, values, 0).sum(1, keepdim=True) / count, 1)
 

@@ -107,7 +107,7 @@ class Recipe(Objective, ABC):
         usable = present.any(-1)
         encoder = self.encoders[modality]
         if epochs.is_cpu and not torch.compiler.is_compiling():
-            # With no device to wait for, invalid epochs can be skipped. One always runs, so every weight has a gradient.
+            # With no device to wait for, skip invalid epochs. One always runs, so every weight has a gradient.
             rows = usable.flatten().nonzero()[:, 0] if usable.any() else torch.zeros(1, dtype=torch.int64)
             encoded = torch.cat([encoder(epochs[chunk]) for chunk in rows.split(CPU_CHUNK)])
             embeddings = encoded.new_zeros(len(epochs), encoded.shape[1]).index_copy(0, rows, encoded)

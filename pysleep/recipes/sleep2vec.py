@@ -86,7 +86,7 @@ class Sleep2Vec(Recipe):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         (a, a_valid), (b, b_valid) = self.encode_batch(batch).values()
-        log_weight = dash_log_weight(batch, self.config)
+        log_weight = dash_log_weight(batch, (a_valid & b_valid).any(1), self.config)
         return {"loss": self.align(torch.stack([a, b], 1), torch.stack([a_valid, b_valid], 1), log_weight)}
 
     def align(self, tokens: Tensor, valid: Tensor, log_weight: Tensor | None) -> Tensor:
