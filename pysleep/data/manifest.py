@@ -1,0 +1,188 @@
+"""Manifests and metadata sheets: finding the table in a file, and naming its columns."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pysleep.data import manifest_cells as cells
+from pysleep.errors import InputError, InputWarning
+from pysleep.io.files import FilePath
+from pysleep.io.hypnogram import STAGES, Hypnogram
+from pysleep.io.montage import SOURCES
+from pysleep.io.scoring import read_hypnogram
+from pysleep.io.tables import HEADER_SEARCH_ROWS, Rows, column_key, is_missing, read_tables, to_number
+
+# Other names for a known column, used where its own name is absent.
+_ALIASES: dict[str, tuple[str, ...]] = {
+    "path": ("file", "filename", "filepath", "edf", "edffile", "edfpath", "recording"),
+    "hypnogram": ("hypnogramfile", "hypnogrampath"),
+    "subject": ("subjectid", "participant", "participantid", "patient", "patientid", "nsrrid"),
+    "site": ("centre", "center"),
+    "age": ("ageyears", "nsrrage"),
+    "sex": ("gender", "nsrrsex"),
+    "stage_codes": (),
+    "stage_column": (),
+    "stage_start": (),
+} | dict.fromkeys(SOURCES, ())
+_KNOWN = {name.replace("_", "") for name in _ALIASES}.union(*_ALIASES.values(), ["id"])
+_PATH_COLUMNS = ("path", "hypnogram")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd|std)( ?\(.*\))?:?", re.IGNORECASE)
+_UNIT = re.compile(r"[\[(].*[\])]|y(ea)?rs?")
+
+
+def read_manifest(path: FilePath) -> pd.DataFrame:
+    """Read a CSV, TSV or Excel sheet as `clean_table` gives it, with lower-case column names and absolute paths."""
+    file = Path(path).expanduser()
+    rows = _choose_sheet(read_tables(file), file)
+    top = _find_header(rows)
+    if top is None:
+        raise InputError(f"{file}: no row of column names; it needs one with `path` or `subject`")
+    names = _column_names(rows, top, file)
+    body = _body(rows, top, file)
+    text = pd.DataFrame(list(body.values()), index=list(body), columns=names, dtype=object)
+    text = text.drop(
+        columns=[name for name, cell in zip(names, rows[top], strict=True) if not (cell or any(text[name]))]
+    )
+
+    table = clean_table(text, source=str(file))
+    for name in table.columns.difference(list(_ALIASES)):
+        table[name] = cells.infer(table[name], f"{file}, column {name!r}")
+    folder = file.absolute().parent
+    for name in table.columns.intersection(_PATH_COLUMNS):
+        table[name] = table[name].map(lambda cell: _resolve(cell, folder), na_action="ignore")
+    return table.reset_index(drop=True)
+
+
+def clean_table(table: pd.DataFrame, source: str = "the table") -> pd.DataFrame:
+    """A copy with the known columns under their own names: ids as text, age in years, sex as "F" or "M"."""
+    headings = _known_headings(table.columns, source)
+    clean = table.rename(columns={heading: name for name, heading in headings.items()})
+    for name, heading in headings.items():
+        where = f"{source}, column {heading!r}"
+        if name == "age":
+            clean[name] = cells.ages(clean[name], str(heading), where)
+        elif name == "sex":
+            clean[name] = cells.sexes(clean[name], str(heading), where)
+        elif name in ("subject", "site"):
+            clean[name] = cells.ids(clean[name], where)
+        elif name == "stage_codes":
+            clean[name] = cells.stage_codes(clean[name])
+        else:
+            clean[name] = cells.texts(clean[name])
+    return clean
+
+
+def night_hypnogram(night: Mapping[str, Any] | pd.Series) -> Hypnogram:
+    """The five-stage scoring of one row of a cohort, on its recording's epochs."""
+    codes, column, start = (
+        None if pd.isna(night.get(name)) else night[name] for name in ("stage_codes", "stage_column", "stage_start")
+    )
+    hypnogram = read_hypnogram(night["hypnogram"], night["path"], codes, column, start)
+    if hypnogram.classes != STAGES:
+        raise InputError(f"{night['hypnogram']}: scored as {', '.join(hypnogram.classes)}, not {', '.join(STAGES)}")
+    return hypnogram
+
+
+def _bare(heading: object) -> str:
+    """A heading less its notes and punctuation: `Age (years)` is `age`, and `M1/F2` is `sex`."""
+    key = column_key(heading)
+    bare = re.sub(r"[(\[].*|[\W_]", "", key)
+    return "sex" if bare in ("mf", "fm") or re.fullmatch(r"(sex|gender)?([mf]\d|\d[mf]){2}", bare) else bare
+
+
+def _known_headings(headings: Iterable[Any], source: str) -> dict[str, Any]:
+    """Which heading holds each known column."""
+    bare = [(heading, _bare(heading)) for heading in headings]
+    found: dict[str, Any] = {}
+    for name, aliases in _ALIASES.items():
+        matches = (
+            [heading for heading, _ in bare if column_key(heading) == name]
+            or [heading for heading, key in bare if key == name.replace("_", "") and name not in SOURCES]
+            or [heading for heading, key in bare if key in aliases]
+        )
+        if len(matches) > 1:
+            raise InputError(
+                f"{source}: both {matches[0]!r} and {matches[1]!r} could be the {name}; call only one of them {name!r}"
+            )
+        if matches:
+            found[name] = matches[0]
+    return found
+
+
+def _find_header(rows: Rows) -> int | None:
+    """The row that names the most known columns. Titles and notes above it name few or none."""
+    scores = [
+        (len({_bare(cell) for cell in row} & _KNOWN), sum(map(bool, row)), -number)
+        for number, row in enumerate(rows[:HEADER_SEARCH_ROWS])
+    ]
+    known, _, number = max(scores, default=(0, 0, 0))
+    if known:
+        return -number
+    # With no known name, the first full row will do if it is all words: the user may name the key column later.
+    full = rows[-number] if rows else []
+    return -number if full[1:] and not any(to_number(cell) is not None or "." in cell[:-1] for cell in full) else None
+
+
+def _choose_sheet(sheets: dict[str, Rows], file: Path) -> Rows:
+    """The one sheet that lists nights or people; others hold notes."""
+    tables = {}
+    for name, rows in sheets.items():
+        top = _find_header(rows)
+        if top is not None and _KNOWN.intersection(map(_bare, rows[top])) and sum(map(bool, rows[top])) > 1:
+            tables[name] = rows
+    if len(tables) > 1:
+        raise InputError(f"{file}: the sheets {', '.join(map(repr, tables))} each hold a table; save one on its own")
+    return next(iter((tables or sheets).values()))
+
+
+def _column_names(rows: Rows, top: int, file: Path) -> list[str]:
+    names = [column_key(cell) or f"column_{number}" for number, cell in enumerate(rows[top], 1)]
+    repeated = {name for name, count in Counter(names).items() if count > 1}
+    # A row of group names above the header tells repeated names apart. Each group runs until the next.
+    group = ""
+    for position, cell in enumerate(rows[top - 1][: len(names)] if top and repeated else []):
+        group = cell or group
+        if names[position] in repeated:
+            names[position] = column_key(f"{group} {names[position]}")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{file}, row {top + 1}: {count} columns are called {name!r}; rename all but one")
+    return names
+
+
+def _body(rows: Rows, top: int, file: Path) -> dict[int, list[str]]:
+    """The rows of data by their number in the file, each as wide as the header."""
+    header = rows[top]
+    body = {}
+    for number, row in enumerate(rows[top + 1 :], top + 2):
+        filled = [cell for cell in row if not is_missing(cell)]
+        is_comment = len(filled) == 1 and row[0].startswith("#") and len(header) > 1
+        if not filled or is_comment or row == header or (not body and all(map(_UNIT.fullmatch, filled))):
+            continue
+        if any(row[len(header) :]):
+            raise InputError(
+                f"{file}, row {number}: {len(row)} cells under {len(header)} column names; "
+                "put quotes around any value that holds the separator, such as a decimal comma"
+            )
+        body[number] = (row + [""] * len(header))[: len(header)]
+    while body and _is_summary(body[last := next(reversed(body))]):
+        warnings.warn(f"{file}, row {last}: skipped, as it sums up the rows above", InputWarning, stacklevel=3)
+        del body[last]
+    if not body:
+        raise InputError(f"{file}: no rows below the column names")
+    return body
+
+
+def _is_summary(row: list[str]) -> bool:
+    words = [cell for cell in row if not is_missing(cell) and to_number(cell) is None]
+    return len(words) == 1 and words[0] == next(filter(None, row)) and bool(_SUMMARY.fullmatch(words[0]))
+
+
+def _resolve(cell: str, folder: Path) -> str:
+    # Sheets written on Windows are read elsewhere too.
+    return str(folder / Path(cell.replace("\\", "/")).expanduser())

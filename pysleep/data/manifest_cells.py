@@ -1,0 +1,150 @@
+"""The values in a manifest's columns. `where` names the file and the column; the index numbers the rows."""
+
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from pysleep.errors import InputError, InputWarning
+from pysleep.io.scoring.stage_names import CODE_TABLES
+from pysleep.io.tables import is_missing, to_number
+
+MAX_AGE = 125
+
+_SEXES = dict.fromkeys(("f", "female", "woman", "w", "girl", "femme", "weiblich"), "F") | dict.fromkeys(
+    ("m", "male", "man", "boy", "homme", "männlich"), "M"
+)
+_NEITHER_SEX = ("o", "other", "u", "unknown", "x", "d", "diverse", "intersex", "non-binary", "not reported")
+_AGE = re.compile(r"[>≥]?=?\s*(.+?)\s*\+?\s*(y|yo|yrs?|years?)?", re.IGNORECASE)  # 89+ and >89 hide the oldest
+_AGE_UNITS_PER_YEAR = {"month": 12, "week": 365.25 / 7, "day": 365.25}
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def texts(column: pd.Series) -> pd.Series:
+    """Stripped text. Objects such as an MNE recording stay as they are."""
+    return _convert(column, lambda text: text)
+
+
+def ids(column: pd.Series, where: str) -> pd.Series:
+    return _one_spelling(_convert(column, lambda text: unicodedata.normalize("NFC", text)), where)
+
+
+def stage_codes(column: pd.Series) -> pd.Series:
+    def table_name(text: str) -> str:
+        return name if (name := _keyword(text)) in CODE_TABLES else text
+
+    return _convert(column, table_name)
+
+
+def ages(column: pd.Series, heading: str, where: str) -> pd.Series:
+    per_year = next((count for unit, count in _AGE_UNITS_PER_YEAR.items() if unit in heading.lower()), 1)
+
+    def years(text: str) -> float | None:
+        if text.lower() == "unknown":
+            return None
+        match = _AGE.fullmatch(text)
+        number = to_number(match[1]) if match else None
+        if number is None or not 0 <= number / per_year <= MAX_AGE:
+            raise ValueError(f"is not an age from 0 to {MAX_AGE} years; leave the cell empty if it is unknown")
+        return number / per_year
+
+    return _convert(column, years, where).astype(float)
+
+
+def sexes(column: pd.Series, heading: str, where: str) -> pd.Series:
+    codes = _stated_sex_codes(heading, set(texts(column).dropna().map(to_number)) - {None})
+
+    def sex(text: str) -> str | None:
+        word, number = _keyword(text), to_number(text)
+        if word in _SEXES or word in _NEITHER_SEX:
+            return _SEXES.get(word)
+        if number is None:
+            raise ValueError("is not a sex; write F or M, or leave the cell empty")
+        if number not in codes:
+            raise ValueError(
+                "is a code, and cohorts differ on which is which; write F and M, or state the codes in the heading, "
+                "as in 'sex (M=1 F=2)'"
+            )
+        return codes[number]
+
+    return _convert(column, sex, where)
+
+
+def infer(column: pd.Series, where: str) -> pd.Series:
+    """One of the user's own columns, as numbers, booleans or text."""
+    text = _convert(column, lambda text: unicodedata.normalize("NFC", text))
+    present = text.dropna()
+    if len(present) and all(cell.lower() in ("true", "false") for cell in present):
+        return text.map(lambda cell: cell.lower() == "true", na_action="ignore").astype("boolean")
+    numbers = present.map(to_number).astype(float)
+    is_number = numbers.notna()
+    if any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in present):  # ids, which a number would change
+        return text
+    with_comma = [cell for cell in present if "," in cell]
+    if with_comma and all(map(_THOUSANDS.fullmatch, with_comma)):
+        _warn(f"{where}: kept as text, since the comma in {with_comma[0]!r} may mark decimals or thousands")
+        return text
+    if is_number.all():
+        numbers = numbers.reindex(text.index)
+        return numbers.astype(int) if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
+    if is_number.mean() > 0.5:
+        row = is_number.idxmin()
+        _warn(f"{where}: kept as text, since {present[row]!r} in row {row} is not a number")
+    # Case is all that tells short codes such as AA and Aa apart.
+    is_yes_or_no = all(cell.lower() in ("y", "n", "yes", "no") for cell in present)
+    return _one_spelling(text, where, shortest=1 if is_yes_or_no else 3)
+
+
+def _convert(column: pd.Series, convert: Callable[[str], Any], where: str = "") -> pd.Series:
+    """Apply `convert` to the text of each cell that has any. A ValueError from it says what is wrong with the cell."""
+    values = []
+    for row, cell in zip(column.index, column.tolist(), strict=True):
+        if isinstance(cell, float) and cell.is_integer():
+            cell = int(cell)  # pandas makes floats of whole numbers in a column with gaps
+        if not (isinstance(cell, os.PathLike) or pd.api.types.is_scalar(cell) or cell is None):
+            values.append(cell)
+            continue
+        text = "" if pd.isna(cell) else str(cell).strip().strip("\N{ZERO WIDTH SPACE}")
+        try:
+            values.append(None if is_missing(text) else convert(text))
+        except ValueError as error:
+            raise InputError(f"{where}, row {row}: {text!r} {error}") from None
+    # From a dict, because pandas would look inside a list's recordings as if they were arrays.
+    return pd.Series(dict(enumerate(values)), dtype=object).set_axis(column.index).infer_objects()
+
+
+def _keyword(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower().rstrip(".")
+
+
+def _stated_sex_codes(heading: str, used: set[Any]) -> dict[float, str]:
+    """The codes in a heading such as `sex (F=1)`, `M1/F2` or `gender (0=male, 1=female)`."""
+    tokens = re.findall(r"(?<![a-z])(?:female|male|f|m)(?![a-z])|\d+", heading.lower())
+    pairs = [sorted(pair) for pair in zip(tokens[::2], tokens[1::2], strict=False)]
+    codes = {float(code): _SEXES[word] for code, word in pairs if code.isdigit() and word in _SEXES}
+    others = used - set(codes)
+    if len(codes) == len(others) == 1 and others <= {0, 1, 2}:
+        codes[others.pop()] = "M" if "F" in codes.values() else "F"
+    return codes
+
+
+def _one_spelling(column: pd.Series, where: str, shortest: int = 1) -> pd.Series:
+    """Give values that differ only in letter case their commonest spelling, so that they stay one group."""
+    commonest: dict[str, str] = {}
+    changes = {}
+    for value in column.value_counts().index:
+        spelling = commonest.setdefault(value.casefold(), value)
+        if spelling != value and len(value) >= shortest:
+            changes[value] = spelling
+    if not changes:
+        return column
+    _warn(f"{where}: read " + ", ".join(f"{old!r} as {new!r}" for old, new in list(changes.items())[:3]))
+    return column.replace(changes)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)

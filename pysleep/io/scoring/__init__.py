@@ -1,0 +1,87 @@
+"""Stages and events from scoring files, placed on their recording by time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pysleep.io.clock import later
+from pysleep.io.edf import Header
+from pysleep.io.hypnogram import EPOCH_SECONDS, Hypnogram
+from pysleep.io.recordings import open_recording
+from pysleep.io.scoring.alignment import Start, check_fit, find_shift, start_time
+from pysleep.io.scoring.formats import read_entries
+from pysleep.io.scoring.stage_names import Codes, StageNames
+from pysleep.io.scoring.staging import epochs_before, lay_on_epochs, stage_spans
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["read_events", "read_hypnogram"]
+
+
+def read_hypnogram(
+    path: Any,
+    recording: Any = None,
+    codes: Codes | None = None,
+    column: str | None = None,
+    start: Start | None = None,
+) -> Hypnogram:
+    """Read the stages in a scoring file, as one per 30-s epoch.
+
+    Args:
+        path: EDF+ annotations, NSRR or Profusion XML, a table, one value a line, or WFDB annotations.
+            A `yasa.Hypnogram` or `mne.Annotations` will do too.
+        recording: its file, `mne.io.Raw` or header. The result then has the recording's epochs.
+        codes: what integers or unusual names mean: "nsrr", "yasa", "ucddb", or a mapping such as {"Éveil": "W"}.
+        column: the column to read, where a table has several with stages.
+        start: when the scoring starts, in seconds from the recording's start or as a time of day.
+    """
+    names = StageNames(codes)
+    entries = read_entries(path, names, column, events=False)
+    spans = stage_spans(entries, names)
+    header = _header(recording)
+    shift = find_shift(entries, header, start)
+    if header is not None:
+        check_fit(entries, spans, shift, header, start)
+        epochs, time = int(round(header.duration, 6) // EPOCH_SECONDS), header.start_time
+    else:
+        if entries.clock_only:  # the scorer's epochs are the only grid there is
+            shift -= spans.starts[0]
+        epochs, time = max(0, int(epochs_before(spans.ends + shift).max())), start_time(entries, start)
+        time = time and later(time, -float(shift))
+    stages, probabilities = lay_on_epochs(spans, shift, epochs, entries.source)
+    return Hypnogram(stages, probabilities, time, spans.classes)
+
+
+def read_events(
+    path: Any,
+    recording: Any = None,
+    codes: Codes | None = None,
+    column: str | None = None,
+    start: Start | None = None,
+) -> pd.DataFrame:
+    """Read everything but the stages in a scoring file: `onset` and `duration` in seconds, and `name`.
+
+    The arguments are those of `read_hypnogram`, and onsets count from the start of the hypnogram that it gives.
+    """
+    import pandas as pd
+
+    names = StageNames(codes)
+    entries = read_entries(path, names, column, events=True)
+    is_stage = {label: entries.only_stages or names(label) is not None for label in set(entries.labels)}
+    staged = np.array([is_stage[label] for label in entries.labels], dtype=bool)
+    events = pd.DataFrame({"onset": entries.onsets, "duration": entries.durations, "name": entries.labels})
+    events = events[~staged & (events["name"] != "")].astype({"name": str})
+    if len(events):
+        events["onset"] += find_shift(entries, _header(recording), start)
+    if recording is None and entries.clock_only and staged.any():
+        events["onset"] -= entries.onsets[staged].min()
+    return events.sort_values("onset", kind="stable", ignore_index=True)
+
+
+def _header(recording: Any) -> Header | None:
+    if recording is None or isinstance(recording, Header):
+        return recording
+    return recording.header if hasattr(recording, "header") else open_recording(recording).header

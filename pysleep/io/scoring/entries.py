@@ -1,0 +1,61 @@
+"""What every scoring format is read into, before it is laid on a recording's epochs."""
+
+import datetime
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pysleep.errors import InputError
+from pysleep.io.clock import DAY_SECONDS, NO_DATE
+from pysleep.io.hypnogram.classes import EPOCH_SECONDS
+
+MAX_DAYS = 31
+
+
+@dataclass(frozen=True)
+class Clock:
+    """When something starts."""
+
+    time: datetime.time
+    dates: tuple[datetime.date, ...] = ()  # two where the day and the month could be either way round
+
+
+@dataclass
+class Entries:
+    """A file's stages and events, in the file's own words."""
+
+    source: str
+    labels: list[str]
+    onsets: np.ndarray  # seconds
+    durations: np.ndarray  # seconds; 0 where the file gives none
+    clock: Clock | None = None  # at onset 0
+    clock_only: bool = False  # the onsets came from times of day, and do not count from a recording's start
+    untimed: bool = False  # a list of stages that says nothing of when it starts
+    only_stages: bool = False  # an unknown label is a mistake, not an event
+    end: float | None = None  # of a last stage with no duration, where the format says
+    classes: tuple[str, ...] | None = None
+    probabilities: dict[str, np.ndarray] = field(default_factory=dict)  # by class, a value per entry
+
+    def __post_init__(self) -> None:
+        limit = MAX_DAYS * DAY_SECONDS
+        in_range = (np.abs(self.onsets) <= limit) & (self.durations >= 0) & (self.durations <= limit - self.onsets)
+        if not in_range.all():
+            bad = int(in_range.argmin())
+            raise InputError(
+                f"{self.source}: {self.labels[bad][:40]!r} has onset {self.onsets[bad]:g} s and duration "
+                f"{self.durations[bad]:g} s; durations cannot be negative, and the limit for scoring is {MAX_DAYS} days"
+            )
+
+
+def stage_list(source: str, labels: list[str], epoch_seconds: float = EPOCH_SECONDS) -> Entries:
+    durations = np.full(len(labels), float(epoch_seconds))
+    return Entries(source, labels, np.arange(len(labels)) * durations, durations, untimed=True, only_stages=True)
+
+
+def header_clock(time: datetime.time | None, date: datetime.date | None) -> Clock | None:
+    return None if time is None else Clock(time, () if date in (None, NO_DATE) else (date,))
+
+
+def is_placeholder(clock: Clock | None) -> bool:
+    """Midnight with no date is what writers put when they do not know the time."""
+    return clock in (None, Clock(datetime.time()))

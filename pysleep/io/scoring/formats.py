@@ -1,0 +1,61 @@
+"""Which reader a scoring file or object goes to."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pysleep.errors import InputError
+from pysleep.io.files import read_bytes, read_text
+from pysleep.io.scoring.annotations import from_mne, is_edf, read_edf
+from pysleep.io.scoring.entries import Entries
+from pysleep.io.scoring.luna import read_luna
+from pysleep.io.scoring.stage_names import StageNames
+from pysleep.io.scoring.table import read_table
+from pysleep.io.scoring.table_columns import find_header
+from pysleep.io.scoring.value_list import is_value_list, read_value_list
+from pysleep.io.scoring.wfdb_annotations import is_wfdb, read_wfdb
+from pysleep.io.scoring.xml_files import read_xml
+from pysleep.io.scoring.yasa_object import from_yasa
+from pysleep.io.tables import Rows, read_tables, split_rows
+from pysleep.io.workbooks import is_workbook
+
+
+def read_entries(scoring: Any, names: StageNames, column: str | None, events: bool) -> Entries:
+    if isinstance(scoring, str | os.PathLike):
+        return _read_file(Path(scoring).expanduser(), names, column, events)
+    if hasattr(scoring, "hypno"):
+        return from_yasa(scoring)
+    annotations = getattr(scoring, "annotations", scoring)
+    if hasattr(annotations, "orig_time"):
+        return from_mne(annotations)
+    raise InputError(f"scoring must be a file, a YASA hypnogram or MNE annotations, not {type(scoring).__name__}")
+
+
+def _read_file(path: Path, names: StageNames, column: str | None, events: bool) -> Entries:
+    source = str(path)
+    head = read_bytes(path, 256)
+    if is_edf(head):
+        return read_edf(path)
+    if is_workbook(head):
+        sheets = list(read_tables(path).values())
+        tables = [rows for rows in sheets if find_header(rows, column) is not None]
+        if len(tables) > 1:
+            raise InputError(f"{source}: {len(tables)} sheets hold scoring; save one on its own")
+        return _read_rows((tables or sheets)[0], source, names, column, events)
+    if is_wfdb(path, head):
+        return read_wfdb(path)
+    text = read_text(path)
+    if text.lstrip().startswith("<"):
+        return read_xml(text.lstrip(), source, events)
+    if path.suffix.lower() == ".annot":
+        return read_luna(text, source)
+    return _read_rows(split_rows(text, path), source, names, column, events)
+
+
+def _read_rows(rows: Rows, source: str, names: StageNames, column: str | None, events: bool) -> Entries:
+    top = find_header(rows, column)
+    if top is not None:
+        return read_table(rows, top, source, names, column, events)
+    if is_value_list(rows):
+        return read_value_list(rows, source)
+    raise InputError(f"{source}: a table of scoring needs a row of column names, such as onset, duration and stage")

@@ -1,0 +1,112 @@
+"""Scoring tables: BIDS events, NCH, HMC, RemLogic, Noxturnal, our own export and their like."""
+
+import re
+
+import numpy as np
+
+from pysleep.errors import InputError
+from pysleep.io.clock import DAY_SECONDS, later
+from pysleep.io.hypnogram.classes import CLASS_NAMES, CLASS_SETS, EPOCH_SECONDS
+from pysleep.io.hypnogram.exports import CLASSES_COLUMN, CLOCK_COLUMN, PROBABILITY_PREFIX
+from pysleep.io.scoring.entries import Clock, Entries, stage_list
+from pysleep.io.scoring.stage_names import StageNames
+from pysleep.io.scoring.table_columns import columns_for, label_column, unit_seconds
+from pysleep.io.scoring.times import Column, clock_onsets, parse_time
+from pysleep.io.scoring.value_list import is_comment
+from pysleep.io.tables import Rows, column_key, is_missing
+
+_UNITS_CELL = re.compile(r"[\[(].*[\])]|s|secs?|seconds|ms|min")
+
+
+def read_table(rows: Rows, top: int, source: str, names: StageNames, column: str | None, events: bool) -> Entries:
+    """Read the rows below the header, which is row `top`."""
+    header, columns = _columns(rows, top, source)
+    position = label_column(header, [each.cells for each in columns], names, column, events, source)
+    labels = columns[position].cells
+
+    if columns_for("onset", header):
+        entries = _timed(header, columns, labels, source)
+    elif epoch_columns := columns_for("epoch", header):
+        entries = _numbered(columns[epoch_columns[0]].values(), labels, source)
+    else:
+        entries = stage_list(source, labels)
+    entries.only_stages |= position in columns_for("stage", header)
+
+    by_name = {column_key(heading): each for heading, each in zip(header, columns, strict=True)}
+    _add_export_details(entries, by_name)
+    return entries
+
+
+def _columns(rows: Rows, top: int, source: str) -> tuple[list[str], list[Column]]:
+    header = list(rows[top])
+    width = len(header)
+    body = {
+        number: row
+        for number, row in enumerate(rows[top + 1 :], top + 2)
+        if not is_comment(row) and row != header  # files joined end to end repeat the header
+    }
+    first = next(iter(body), 0)
+    if body and all(is_missing(cell) or _UNITS_CELL.fullmatch(cell) for cell in body[first]) and len(body) > 1:
+        units = body[first] + [""] * width
+        header = [
+            f"{name} {unit}" if _UNITS_CELL.fullmatch(unit) else name for name, unit in zip(header, units, strict=False)
+        ]
+        if columns_for("onset", header):
+            del body[first]
+    if not body:
+        raise InputError(f"{source}: no rows below the column names")
+    for number, row in body.items():
+        if len(row) != width:
+            if any(row[width:]):
+                raise InputError(f"{source}, row {number}: {len(row)} cells under {width} column names")
+            body[number] = (row + [""] * width)[:width]
+    numbers = list(body)
+    return header, [
+        Column(list(cells), numbers, f"{source}, column {heading!r}")
+        for heading, cells in zip(header, zip(*body.values(), strict=True), strict=True)
+    ]
+
+
+def _timed(header: list[str], columns: list[Column], labels: list[str], source: str) -> Entries:
+    def first(role: str) -> int | None:
+        return next(iter(columns_for(role, header)), None)
+
+    def seconds(position: int, missing: float | None = None) -> np.ndarray:
+        return columns[position].values(missing) * unit_seconds(header[position], source)
+
+    onset, duration, end, date = columns_for("onset", header)[0], first("duration"), first("end"), first("date")
+    clock = None
+    by_clock = columns[onset].has_clock_times()
+    if by_clock and "elapsed" not in header[onset].lower():
+        onsets, clock = clock_onsets(columns[onset], None if date is None else columns[date].cells)
+    else:
+        onsets = seconds(onset)
+
+    if duration is not None:
+        durations = seconds(duration, missing=0)
+    elif end is not None and by_clock:
+        durations = (columns[end].times_of_day()[0] - columns[onset].times_of_day()[0]) % DAY_SECONDS
+    elif end is not None:
+        durations = np.nan_to_num(seconds(end, missing=np.nan) - onsets)
+    else:
+        durations = np.zeros(len(labels))
+    return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None)
+
+
+def _numbered(epochs: np.ndarray, labels: list[str], source: str) -> Entries:
+    """Epochs count from 1, unless there is an epoch 0."""
+    onsets = (epochs - min(epochs.min(), 1)) * EPOCH_SECONDS
+    is_plain_list = np.array_equal(onsets, np.arange(len(onsets)) * EPOCH_SECONDS)
+    durations = np.full(len(labels), float(EPOCH_SECONDS))
+    return Entries(source, labels, onsets, durations, untimed=is_plain_list, only_stages=is_plain_list)
+
+
+def _add_export_details(entries: Entries, columns: dict[str, Column]) -> None:
+    for name in CLASS_NAMES:
+        if shares := columns.get(column_key(PROBABILITY_PREFIX + name)):
+            entries.probabilities[name] = shares.values(missing=np.nan)
+    if CLASSES_COLUMN in columns:
+        stated = tuple(columns[CLASSES_COLUMN].cells[0].split())
+        entries.classes = stated if stated in CLASS_SETS else None
+    if CLOCK_COLUMN in columns and entries.clock is None and (time := parse_time(columns[CLOCK_COLUMN].cells[0])):
+        entries.clock = Clock(later(time, -float(entries.onsets[0])))

@@ -1,0 +1,32 @@
+"""One stage a line, as a name or an integer."""
+
+import re
+
+from pysleep.errors import InputError
+from pysleep.io.scoring.entries import Entries, stage_list
+from pysleep.io.scoring.table_columns import is_stage_heading
+from pysleep.io.tables import Rows
+
+_COMMENT_STARTS = ("#", "%", "//")
+
+
+def is_comment(row: list[str]) -> bool:
+    return not any(row) or row[0].startswith(_COMMENT_STARTS)
+
+
+def is_value_list(rows: Rows) -> bool:
+    filled = [row for row in rows if not is_comment(row)]
+    return len(filled) == 1 or not any(any(row[1:]) and "#" not in row[0] for row in filled)
+
+
+def read_value_list(rows: Rows, source: str) -> Entries:
+    filled = [row for row in rows if not is_comment(row)]
+    if len(filled) == 1:  # or all on one line, as in a JSON list
+        values = re.findall(r"[^\s\[\]\"']+", " ".join(filled[0]))
+    else:
+        values = [row[0].partition("#")[0].rstrip() for row in filled]
+    if values and is_stage_heading(values[0]):
+        del values[0]
+    if not values:
+        raise InputError(f"{source}: holds no sleep stages")
+    return stage_list(source, values)

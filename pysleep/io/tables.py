@@ -1,0 +1,115 @@
+"""Tables as people save them (CSV, TSV, Excel), read as rows of text and written with no live formulas."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pysleep.errors import InputError
+from pysleep.io.files import FilePath, new_file, read_bytes, read_text
+from pysleep.io.workbooks import is_workbook, read_sheets
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Rows = list[list[str]]  # blank rows are kept, so that a row's position is its number in the file
+
+HEADER_SEARCH_ROWS = 200
+
+_SEPARATORS = "\t;,|"  # a tie goes to the earlier, since commas are also decimal marks
+_MISSING = frozenset(
+    ("", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "#ref!")
+) | {"#name?", "#num!", "#null!"}
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def read_tables(path: Path) -> dict[str, Rows]:
+    """The rows of each sheet by its name. A text file is one sheet with no name."""
+    if not is_workbook(read_bytes(path, 4)):
+        return {"": split_rows(read_text(path), path)}
+    sheets = read_sheets(path)
+    if not sheets:
+        raise InputError(f"{path}: the workbook is empty")
+    return sheets
+
+
+def split_rows(text: str, path: Path) -> Rows:
+    lines = io.StringIO(text.replace("\0", "").replace("\x1a", ""), newline=None).readlines()
+    lines = ["\n" if line.startswith(("```", "sep=")) else line for line in lines]
+    sample = list(islice((line for line in lines if line.strip() and line[0] != "#"), HEADER_SEARCH_ROWS))
+    try:
+        separator = max(_SEPARATORS, key=lambda separator: _rows_that_agree(sample, separator))
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"{path}: not a readable table ({error})") from error
+    if len(rows) < len(lines):
+        _refuse_open_quote(rows, separator, path)
+    return [[_unguard(cell.strip()) if cell[:1] == "'" else cell.strip() for cell in row] for row in rows]
+
+
+def write_table(frame: pd.DataFrame, path: FilePath, overwrite: bool = False) -> Path:
+    """Write CSV, or TSV if the name ends so. Text that a spreadsheet would run gets a leading apostrophe."""
+    target = Path(path)
+    if target.suffix.lower() in (".xls", ".xlsx"):
+        raise InputError(f"{target}: tables are written as .csv or .tsv")
+    safe = frame.rename(columns=_guard)
+    for name in safe.select_dtypes(exclude=["number", "bool"]).columns:
+        safe[name] = safe[name].astype(object).map(_guard)
+    separator, missing = ("\t", "n/a") if target.suffix.lower() == ".tsv" else (",", "")
+    with new_file(target, overwrite) as draft:
+        safe.to_csv(draft, sep=separator, na_rep=missing, index=False, encoding="utf-8")
+    return target
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def to_number(cell: str) -> float | None:
+    """The finite number in a cell, with a decimal point or comma."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    if not _NUMBER.fullmatch(cell):
+        return None
+    number = float(cell.replace(",", "."))
+    return number if math.isfinite(number) else None
+
+
+def column_key(name: object) -> str:
+    """A column's name whatever its letter case and spacing: `Stage Codes` is `stage_codes`."""
+    return "_".join(unicodedata.normalize("NFKC", str(name)).lower().split())
+
+
+def _rows_that_agree(lines: list[str], separator: str) -> int:
+    """How many rows share the commonest width, among those that the separator splits."""
+    if not any(separator in line for line in lines):
+        return 0
+    widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if row[1:])
+    return max(widths.values(), default=0)
+
+
+def _refuse_open_quote(rows: Rows, separator: str, path: Path) -> None:
+    """A quote that is never closed swallows the rows below it into one cell."""
+    width = max(2, Counter(map(len, rows)).most_common(1)[0][0])
+    for number, row in enumerate(rows, 1):
+        for cell in row:
+            below = cell.split("\n")[1:]
+            if any(line.count(separator) == width - 1 for line in below) and (cell.endswith("\n") or width > 3):
+                raise InputError(f"{path}, row {number}: the quote before {cell[:20]!r} is not closed")
+
+
+def _guard(cell: object) -> object:
+    text = str(cell) if isinstance(cell, Path) else cell
+    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(_FORMULA_STARTS) else cell
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell[1:].startswith(_FORMULA_STARTS) else cell
