@@ -1,0 +1,149 @@
+"""Whose night a recording is, and from which site, going by its file name and folders."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+# Cohorts whose ids hold across all their folders: name, and a pattern for the file name.
+_COHORTS = tuple(
+    (name, re.compile(pattern, re.IGNORECASE))
+    for name, pattern in (
+        ("shhs", r"shhs(?P<visit>\d)-(?P<person>\d+)"),
+        ("mesa", r"mesa-sleep-(?P<person>\d+)"),
+        ("mros", r"mros-visit(?P<visit>\d)-(?P<person>[a-z]{2}\d+)"),
+        ("chat", r"chat-(?P<visit>baseline|followup)-(nonrandomized-)?(?P<person>\d+)"),
+        ("cfs", r"cfs-visit(?P<visit>\d)-(?P<person>\d+)"),
+        ("sof", r"sof-visit-(?P<visit>\d)-(?P<person>\d+)"),
+        ("wsc", r"wsc-visit(?P<visit>\d)-(?P<person>\d+)-nsrr"),
+        ("abc", r"abc-(?P<visit>baseline|month\d+)-(?P<person>\d+)"),
+        ("sleep-edf", r"(?P<person>S[CT][47]\d\d)(?P<visit>\d)[a-z]0(-PSG)?"),
+        ("ucddb", r"ucddb(?P<person>\d{3})(_lifecard)?"),
+        ("cinc2018", r"(?P<person>t[re]\d\d-\d{4})"),
+    )
+)
+
+_NIGHT = r"(?:night|nite|nacht|nuit|noche|notte|visit|visite|session|ses|day|run|part|week|month|wave|psg|exam)"
+_OCCASION = (
+    r"(?:base_?line|follow[-_ ]?up|fu|bl|pre|post|before|after|adaptation|habituation|screening|diagnostic|titration"
+    r"|cpap|placebo|drug|treatment|sham|stim|recovery|retest|repeat|nap|copy)"
+)
+_DATE = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d(?:[-_ T]?\d\d[-_.h]?\d\d(?:[-_.m]?\d\d)?)?"
+_FILLER = r"(?:psgs?|edfs?|bdfs?|i?eeg|raw|data|recordings?|records?|rec|signals?|sleep|export|traces|polysomnography)"
+_BOUNDED = r"(?<![a-z0-9])(?:{})(?![a-z0-9])"
+
+_VISIT = re.compile(
+    rf"(?<![a-z]){_NIGHT}[-_ ]?(?P<number>\d\d?|one|two|three|[ab])(?![a-z0-9])"
+    r"|(?<=\d)[-_ ]?[nvt](?P<short>\d)(?![a-z0-9])"
+    rf"|(?<![a-z]){_OCCASION}\d?(?![a-z0-9])|"
+    + _BOUNDED.format(rf"{_DATE}|(?:first|second|1st|2nd)[-_ ]?night")
+    + r"|\(\d\)",
+    re.IGNORECASE,
+)
+_FILLERS = re.compile(_BOUNDED.format(_FILLER), re.IGNORECASE)
+_STRUCTURE = re.compile(
+    rf"[-_ ]*|[nvt]\d|(?:19|20)\d\d|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files|{_NIGHT}s", re.IGNORECASE
+)
+_SITE = re.compile(r"(?:site|cent(?:er|re)|lab|hospital|clinic|cohort|(?:sub)?group|batch)[-_ ]?[a-z]?\d*", re.I)
+_PERSON = re.compile(r"(?:sub|subj|subject|pat|patient|participant|person|proband|pt|id|vp|p)[-_ ]?\d+", re.I)
+_NUMBERED_NIGHT = re.compile(r"(?P<person>[a-z]+[-_ ]?\d+)(?:[-_ .](?P<visit>0?\d|[a-d])|(?P<letter>[a-d]))", re.I)
+_BIDS = re.compile(r"(sub-[a-z0-9]+)(?:_ses-([a-z0-9]+))?(?:_[a-z]+-[a-z0-9+]+)*_(?:i?eeg|psg|emg)", re.IGNORECASE)
+
+# A bare word shared by more recordings than this names a study or a place, not a person.
+_MOST_NIGHTS = 14
+
+
+@dataclass(frozen=True)
+class Name:
+    person: str
+    site: str
+    visit: str | None = None
+    cohort: str | None = None
+
+
+def read_names(paths: list[Path], root: Path) -> list[Name]:
+    """What each path says. Folders above `root` say nothing."""
+    names = [_read_name(path, root) for path in paths]
+    nights = Counter((name.site, name.person) for name in names)
+    return [
+        Name(path.stem, _site(_folders(path, root), root.name))
+        if nights[name.site, name.person] > _MOST_NIGHTS and not re.search(r"\d|^sub-", name.person)
+        else name
+        for path, name in zip(paths, names, strict=True)
+    ]
+
+
+def is_structure(folder: str) -> bool:
+    """Whether a folder's name, such as `edfs` or `visit2`, tells neither the site nor the person."""
+    return bool(_STRUCTURE.fullmatch(_FILLERS.sub("", _VISIT.sub("", folder))))
+
+
+def is_isruc(path: Path) -> bool:
+    return path.stem.isdigit() and (path.suffix.lower() == ".rec" or path.parent.name == path.stem)
+
+
+def _read_name(path: Path, root: Path) -> Name:
+    stem, folders = path.stem, _folders(path, root)
+    for cohort, pattern in _COHORTS:
+        if match := pattern.fullmatch(stem):
+            person = match["person"]
+            return Name(person, _site(folders, cohort, person), match.groupdict().get("visit"), cohort)
+    person, visit = _person_and_visit(path, folders, root)
+    visits_above = (_visit(folder) for folder in reversed(path.parent.parts[len(root.parts) :]))
+    return Name(person, _site(folders, root.name, person), visit or next(filter(None, visits_above), None))
+
+
+def _person_and_visit(path: Path, folders: list[str], root: Path) -> tuple[str, str | None]:
+    stem = path.stem
+    if match := _BIDS.fullmatch(stem):
+        return match[1], match[2]
+    if is_isruc(path) and path.parent.name == stem:
+        # Subgroup II keeps a person's two sessions as 7/1/1.rec and 7/2/2.rec.
+        above = path.parent.parent
+        is_session = above.name.isdigit() and stem in ("1", "2") and not (above / "3").exists()
+        return (above.name, stem) if is_session else (stem, None)
+    if path.parent.name == "Sleep_Data" and re.fullmatch(r"\d+_\d+", stem):  # NCH: patient, then study
+        return stem.split("_")[0], None
+
+    visit = _visit(stem)
+    rest = re.sub(r"([-_ .])[-_ .]+", r"\1", _FILLERS.sub("", _VISIT.sub("", stem))).strip("-_ .")
+    for folder in reversed([root.name, *folders]):
+        if _PERSON.fullmatch(folder) or re.fullmatch(r"sub-[a-zA-Z0-9]+", folder):
+            return folder, visit
+    nearest = folders[-1] if folders and not _SITE.fullmatch(folders[-1]) else None
+    if not rest:  # night1.edf or psg.edf: only a folder can name the person
+        return nearest or stem, visit
+    if _SITE.fullmatch(rest):
+        return stem, None
+    if nearest and re.search(r"\d", nearest) and re.fullmatch(rf"{re.escape(nearest)}[-_ .](\d|[a-z]+)", rest, re.I):
+        return nearest, visit
+    if not visit and (match := _NUMBERED_NIGHT.fullmatch(rest)) and _is_person(match["person"]):
+        return match["person"], match["visit"] or match["letter"]
+    # Fillers alone are not cut from a name such as rec_001, which would leave a bare number.
+    return (stem if rest.isdigit() and not visit and not stem.startswith(rest) else rest), visit
+
+
+def _is_person(text: str) -> bool:
+    return bool(
+        _PERSON.fullmatch(text) or (re.search(r"(?<!\d)(?!19\d\d|20\d\d)\d{2,}$", text) and not _SITE.match(text))
+    )
+
+
+def _visit(text: str) -> str | None:
+    match = _VISIT.search(text)
+    return match and (match["number"] or match["short"] or match[0])
+
+
+def _folders(path: Path, root: Path) -> list[str]:
+    return [folder for folder in path.parent.parts[len(root.parts) :] if not is_structure(folder)]
+
+
+def _site(folders: list[str], default: str, person: str | None = None) -> str:
+    """The folders that lie above the person's own."""
+    own = (at for at, folder in enumerate(folders) if person and _names(folder, person))
+    return "/".join(folders[: next(own, None)]) or default
+
+
+def _names(folder: str, person: str) -> bool:
+    is_within = re.search(_BOUNDED.format(re.escape(person)), folder, re.I) if len(person) < len(folder) else None
+    return folder.casefold() == person.casefold() or bool(is_within and not _SITE.fullmatch(folder) and len(person) > 2)

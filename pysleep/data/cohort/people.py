@@ -1,0 +1,93 @@
+"""The columns that say whose night it is: subject, site and what the sheets add."""
+
+import os
+import re
+import warnings
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pysleep.data.cohort.columns import fill, set_aside, texts
+from pysleep.data.cohort.metadata import Night, find_column, join_sheet, read_sheet
+from pysleep.data.cohort.naming import Name, read_names
+from pysleep.data.cohort.subjects import guess_subjects, settle_subjects
+from pysleep.errors import InputError, InputWarning
+from pysleep.io.montage import SOURCES
+from pysleep.io.recordings import is_raw
+
+_PERSON_COLUMN = re.compile(r"pid|(person|patient|subject|individual)([-_ ]?id)?")
+
+
+def add_people(
+    table: pd.DataFrame,
+    folders: list[Path | None],
+    originals: list[int],
+    metadata: Any,
+    metadata_key: str | None,
+    subject: str | None,
+) -> None:
+    """Fill in subject and site, and add the sheets' columns. `folders` has the folder searched for each night."""
+    given = texts(table, "subject")
+    sites = texts(table, "site")
+    if all(given) and all(sites) and metadata is None and subject is None:
+        return
+    paths = [_path_of(cell, row) for row, cell in enumerate(table["path"])]
+    names = [replace(name, site=site or name.site) for name, site in zip(_names(paths, folders), sites, strict=True)]
+    guessed = guess_subjects(names, [path.stem for path in paths], originals)
+    nights = [
+        Night(path, name, known or guess, name.site)
+        for path, name, known, guess in zip(paths, names, given, guessed, strict=True)
+    ]
+    table["site"] = [name.site for name in names]
+
+    _add_participants(table, nights, folders, warn=subject is None)
+    if metadata is not None:
+        _add_sheet(table, join_sheet(nights, *read_sheet(metadata), metadata_key))
+    if subject is not None:
+        fill(table, "subject", pd.Series(texts(table, find_column(table, subject, "the cohort")), dtype=object))
+    table["subject"] = settle_subjects(texts(table, "subject"), guessed, names)
+
+
+def _path_of(cell: Any, row: int) -> Path:
+    file = next(iter(cell.filenames), None) if is_raw(cell) else cell
+    return Path(file).absolute() if isinstance(file, str | Path) else Path(f"recording{row + 1}").absolute()
+
+
+def _names(paths: list[Path], folders: list[Path | None]) -> list[Name]:
+    """Names are read below the folder that was searched, or else below the one that all the paths share."""
+    searched = set(folders)
+    only = searched.pop() if len(searched) == 1 else None
+    return read_names(paths, only or Path(os.path.commonpath([path.parent for path in paths])))
+
+
+def _add_sheet(table: pd.DataFrame, joined: pd.DataFrame) -> None:
+    for column, values in set_aside(joined, SOURCES).items():
+        fill(table, column, values)
+
+
+def _add_participants(table: pd.DataFrame, nights: list[Night], folders: list[Path | None], warn: bool) -> None:
+    """BIDS keeps its people in participants.tsv, beside their folders."""
+    rows_of: dict[Path, list[int]] = defaultdict(list)
+    for row, (night, folder) in enumerate(zip(nights, folders, strict=True)):
+        if folder and night.name.person.startswith("sub-"):
+            own = next((above for above in night.path.parents if above.name == night.name.person), night.path)
+            rows_of[own.parent / "participants.tsv"].append(row)
+    for file, rows in rows_of.items():
+        if not file.is_file():
+            continue
+        try:
+            sheet, _ = read_sheet(file)
+            joined = join_sheet([nights[row] for row in rows], sheet, file)
+        except InputError as error:  # nobody asked for this sheet, so it must not stop the scan
+            warnings.warn(f"not used: {error}", InputWarning, stacklevel=2)
+            continue
+        _add_sheet(table, joined.set_axis(rows).reindex(table.index))
+        for column in sheet if warn else ():
+            if column != "subject" and _PERSON_COLUMN.fullmatch(column) and sheet[column].dropna().duplicated().any():
+                message = (
+                    f"{file}: several participants share a {column}. If it names the person, give subject={column!r}."
+                )
+                warnings.warn(message, InputWarning, stacklevel=2)

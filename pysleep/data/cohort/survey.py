@@ -1,0 +1,94 @@
+"""What one night's files hold. Every verb scans its data, so the answers are remembered until a file changes."""
+
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pysleep.data.manifest import night_hypnogram
+from pysleep.errors import InputError, InputWarning
+from pysleep.io.edf import Channel, read_annotations
+from pysleep.io.hypnogram import STAGES
+from pysleep.io.recordings import is_raw, open_recording, source_files
+from pysleep.io.sampling import sample_recording
+from pysleep.io.scoring.stage_names import stage_name
+
+_Result = TypeVar("_Result")
+_REMEMBERED = 16_384
+
+
+@dataclass(frozen=True)
+class Survey:
+    channels: tuple[Channel, ...] = ()
+    seconds: float | None = None
+    live: frozenset[int] = frozenset()
+    identity: Hashable | None = None
+    """Equal for two copies of a recording."""
+    repairs: tuple[str, ...] = ()
+    problem: str | None = None
+
+
+def _remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Remember a function of a recording. A Raw can change unseen, so it is always looked at afresh."""
+    cached = lru_cache(_REMEMBERED)(lambda stamps, *arguments: function(*arguments))
+
+    @wraps(function)
+    def call(recording: Any) -> _Result:
+        if is_raw(recording):
+            return function(recording)
+        statuses = [Path(file).stat() for file in source_files(recording)]
+        return cached(tuple((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses), recording)
+
+    return call
+
+
+def survey(recording: Any) -> Survey:
+    if not is_raw(recording) and not isinstance(recording, str):
+        return Survey(problem="the path is empty")
+    try:
+        return _survey(recording)
+    except (InputError, OSError) as error:
+        return Survey(problem=_cause(error))
+
+
+@_remembered
+def _survey(source: Any) -> Survey:
+    with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
+        recording = open_recording(source)
+    header, sample = recording.header, sample_recording(recording)
+    problem = None
+    if not header.channels:
+        problem = f"{recording.name} holds annotations and no signals"
+    elif header.duration < 30:
+        problem = f"{recording.name} lasts {header.duration:g} s, less than one epoch"
+    # With no samples to go by, only the very same file is a copy.
+    identity = sample.fingerprint or (id(source) if is_raw(source) else Path(source).resolve())
+    repairs = tuple(str(warning.message) for warning in caught if warning.category is InputWarning)
+    return Survey(tuple(header.channels), header.duration, sample.live, identity, repairs, problem)
+
+
+@_remembered
+def holds_stages(path: str) -> bool:
+    """Whether an EDF+ recording has its stages among its own annotations."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            texts = {annotation.text for annotation in read_annotations(path)}
+    except InputError:  # WFDB
+        return False
+    stages = {text for text in texts if stage_name(text) in STAGES}
+    return len(stages) > 1 or any("stage" in text.lower() for text in stages)  # a lone "R" may be a technician's note
+
+
+def scoring_problem(night: dict[str, Any]) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # told when the labels are used
+            stages = night_hypnogram(night).stages
+    except (InputError, OSError) as error:
+        return _cause(error)
+    return None if (stages >= 0).any() else f"{night['hypnogram']} scores no epoch of this recording"
+
+
+def _cause(error: Exception) -> str:
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)

@@ -1,0 +1,134 @@
+"""A cohort as a table with a row per night."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pysleep.data.cohort import labels
+from pysleep.data.cohort.columns import COLUMNS, as_text, is_scanned, set_aside, texts
+from pysleep.data.cohort.discovery import gather
+from pysleep.data.cohort.people import add_people
+from pysleep.data.cohort.settings import overrides_by_site
+from pysleep.data.cohort.survey import Survey, survey
+from pysleep.data.cohort.wording import some
+from pysleep.errors import InputError, InputWarning
+from pysleep.io.montage import SOURCES, UNUSED, check_overrides, choose_channels, describe
+from pysleep.progress import progress_bar
+
+_TEXT_COLUMNS = [name for name in COLUMNS if name not in ("path", "age", "hours")]
+
+
+def scan(
+    data: Any,
+    metadata: Any = None,
+    channels: Mapping[str, Any] | None = None,
+    *,
+    subject: str | None = None,
+    metadata_key: str | None = None,
+    stage_codes: Any = None,
+    stage_column: str | Mapping[str, str] | None = None,
+    check_scoring: bool = False,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """List a cohort: a row per night with its subject, its hypnogram, the channels chosen and any problem.
+
+    Args:
+        data: A folder, a manifest, a recording, a list of recordings (paths or mne Raw) or a DataFrame.
+        metadata: A sheet or DataFrame about the people or the files, whose columns are joined to the nights.
+        channels: Overrides, as {"eeg": "C4 - M1", "ecg": None} or {site: {"eeg": "EEG3"}}.
+        subject: The column that names the person, where the file names do not.
+        metadata_key: The sheet's column to join by. By default it is found from the values.
+        stage_codes: The table for hypnograms of bare integers, such as "nsrr"; or {site: table}.
+        stage_column: The column to read in hypnograms that have several; or {site: column}.
+        check_scoring: Read every hypnogram, where otherwise 50 of each kind are read.
+        progress: Show a bar for a large cohort.
+
+    A night that cannot be used is a row with a `problem`. One with only a `scoring_problem` serves for pretraining.
+    """
+    parts = gather(data)
+    pairings = [pairing for part in parts for pairing in labels.find_scoring(part)]
+    folders = [part.folder for part in parts for _ in range(len(part.table))]
+    tables = [part.table if is_scanned(part.table) else set_aside(part.table) for part in parts]
+    table = pd.concat(tables, ignore_index=True)
+
+    surveys = _survey_all(table["path"].tolist(), progress)
+    if not is_scanned(table) and (repairs := [repair for night in surveys for repair in night.repairs]):
+        warnings.warn(some(repairs), InputWarning, stacklevel=2)
+    originals = _originals(surveys)
+    add_people(table, folders, originals, metadata, metadata_key, subject)
+    _add_channels(table, surveys, channels)
+    labels.add_hypnograms(table, pairings, progress)
+    labels.add_stage_settings(table, stage_codes, stage_column)
+    labels.check_scoring(table, check_scoring, progress)
+    _mark_duplicates(table, originals)
+
+    if isinstance(data, str | Path) and Path(data).expanduser().is_dir() and table["problem"].notna().all():
+        raise InputError(f"{data}: none of its {len(table)} recordings is usable. The first: {table['problem'][0]}")
+    table = table.reindex(columns=[*COLUMNS, *(name for name in table if name not in COLUMNS)])
+    for name in _TEXT_COLUMNS:
+        table[name] = pd.Series(texts(table, name), dtype=object)
+    return table.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(table) else table
+
+
+def row_overrides(row: Mapping[str, Any] | pd.Series) -> dict[str, str | None]:
+    """The channel choices in one row of a scanned table, so that reading uses exactly what the table shows."""
+    return check_overrides({source: text for source in SOURCES if (text := as_text(row.get(source)))})
+
+
+def _survey_all(recordings: list[Any], progress: bool) -> list[Survey]:
+    surveys = []
+    with progress_bar("Scanning", len(recordings), show=progress and len(recordings) > 100) as advance:
+        for recording in recordings:
+            surveys.append(survey(recording))
+            advance()
+    return surveys
+
+
+def _originals(surveys: list[Survey]) -> list[int]:
+    """For each night, the first that holds the same recording."""
+    first: dict[Hashable, int] = {}
+    return [row if night.problem else first.setdefault(night.identity, row) for row, night in enumerate(surveys)]
+
+
+def _add_channels(table: pd.DataFrame, surveys: list[Survey], channels: Mapping[str, Any] | None) -> None:
+    of_site = overrides_by_site(channels, table["site"].tolist())
+    given = table.reindex(columns=SOURCES).to_dict("records")
+    rows = [
+        _choose(night, row_overrides(cells) | of_site[site])
+        for night, cells, site in zip(surveys, given, table["site"], strict=True)
+    ]
+    for name in (*SOURCES, "problem"):
+        table[name] = [row.get(name) for row in rows]
+    table["hours"] = pd.Series([night.seconds for night in surveys], dtype=float) / 3600
+
+
+def _choose(night: Survey, overrides: dict[str, str | None]) -> dict[str, str]:
+    """One night's cells. Overrides stay in them even if they fail, so that scanning again gives the same."""
+    cells = {source: text or UNUSED for source, text in overrides.items()}
+    if night.problem:
+        return cells | {"problem": night.problem}
+    try:
+        chosen = choose_channels(night.channels, overrides, night.live.__contains__)
+    except InputError as error:
+        return cells | {"problem": str(error)}
+    if not chosen:
+        found = some((f"{channel.label} ({float(channel.rate):g} Hz)" for channel in night.channels), 20)
+        return cells | {"problem": f"no usable channel among {found}; name them with channels="}
+    return cells | {source: describe(signal, night.channels) for source, signal in chosen.items()}
+
+
+def _mark_duplicates(table: pd.DataFrame, originals: list[int]) -> None:
+    """Keep one of each set of copies in use, a scored one if there is any."""
+    paths, problems = table["path"].tolist(), texts(table, "problem")
+    is_scored = (table["hypnogram"].notna() & table["scoring_problem"].isna()).tolist()
+    kept: dict[int, int] = {}
+    for row in sorted(range(len(table)), key=lambda row: (bool(problems[row]), not is_scored[row])):
+        kept.setdefault(originals[row], row)
+    copied = [None if kept[first] == row else str(paths[kept[first]]) for row, first in enumerate(originals)]
+    table["duplicate_of"] = copied
+    table["problem"] = [
+        problem or (path and f"duplicate of {path}") for problem, path in zip(problems, copied, strict=True)
+    ]

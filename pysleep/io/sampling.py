@@ -1,0 +1,60 @@
+"""A look at three epochs of a recording, to tell dead channels from live ones and to recognise copies."""
+
+import hashlib
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from pysleep.errors import InputWarning
+from pysleep.io.channel_names import channel_kind
+from pysleep.io.edf import Signal
+from pysleep.io.recordings import Recording
+
+_EPOCHS_WANTED = 3
+# Fractions of the night. The later ones stand in where the earlier fall in gaps or after the sensors came off.
+_PLACES = (0.5, 0.25, 0.75, 0.375, 0.625, 0.125, 0.875, 0.0)
+_POINTS = 128  # of each epoch; plenty for both purposes
+_NOISE_LEVELS = 4  # an unplugged input flickers between a few neighbouring values
+
+
+@dataclass(frozen=True)
+class Sample:
+    live: frozenset[int]
+    """The positions of the channels that carry a signal in most of the epochs looked at."""
+    fingerprint: bytes | None
+    """Equal for recordings with the same samples, whatever their headers say. None if nothing was seen."""
+
+
+def sample_recording(recording: Recording) -> Sample:
+    header = recording.header
+    count = int(header.duration // 30)
+    kinds = {at: channel_kind(channel.label) for at, channel in enumerate(header.channels) if channel.rate > 0}
+    signals = {str(at): Signal(at, step=kind == "spo2") for at, kind in kinds.items()}
+    votes: Counter[int] = Counter()
+    digest = hashlib.blake2b(str(count).encode())
+    seen, varied = 0, False
+    for index in dict.fromkeys(int(place * count) for place in _PLACES) if count and signals else ():
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the full read gives them
+            epochs = recording.read_epochs(signals, threads=1, start=index, stop=index + 1)
+        live = []
+        for at, kind in kinds.items():
+            if epochs.valid[str(at)].any():
+                samples = epochs.signals[str(at)][0]
+                points = samples[:: max(1, len(samples) // _POINTS) | 1]
+                levels = set(points.tolist())
+                digest.update(points.tobytes())
+                varied |= len(levels) > 1
+                if _is_saturation(points) if kind == "spo2" else len(levels) > _NOISE_LEVELS:
+                    live.append(at)
+        votes.update(live)
+        seen += bool(live)
+        if seen == _EPOCHS_WANTED:
+            break
+    return Sample(frozenset(at for at in votes if 2 * votes[at] > seen), digest.digest() if varied else None)
+
+
+def _is_saturation(points: np.ndarray) -> bool:
+    highest = points.max()
+    return bool(highest >= 50 or 0.5 <= highest <= 1)  # in percent, or as a fraction
