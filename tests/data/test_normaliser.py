@@ -37,7 +37,8 @@ def test_the_typical_epoch_has_unit_spread_whatever_the_gain_and_artefacts():
     epochs[np.flatnonzero(valid)[3]] *= 1e4
     result = normalised("eeg", epochs, valid, live=False)
     assert np.median(result[valid].std(axis=1)) == pytest.approx(1, rel=1e-5)
-    np.testing.assert_allclose(normalised("eeg", epochs / 1000, valid, live=False), result, rtol=1e-3, atol=1e-3)
+    error = abs(normalised("eeg", epochs / 1000, valid, live=False) - result)
+    assert (error.max(axis=1) <= 1e-5 * abs(result).max(axis=1)).all()
 
 
 @pytest.mark.parametrize("live", [False, True])

@@ -1,0 +1,179 @@
+"""A cohort as memory-mapped half-precision arrays, filled on demand."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import cpu_count
+from rich.filesize import decimal
+
+from pysleep.data.cache_entry import Entry, Outcome, describe, fill, find_entry
+from pysleep.data.cache_folder import cache_folder, cache_info, clear_cache, make_room
+from pysleep.data.night_file import Summary, map_night, night_bytes
+from pysleep.data.normaliser import Track
+from pysleep.data.scan import row_overrides
+from pysleep.data.workers import in_workers
+from pysleep.errors import InputError, InputWarning
+from pysleep.io.derivations import EPOCH_SECONDS, MADE_FROM, check_rates
+from pysleep.io.montage import SOURCES
+from pysleep.io.recordings import is_raw
+from pysleep.progress import console, progress_bar
+
+__all__ = ["Prepared", "cache_info", "clear_cache", "prepare_cache"]
+
+_HOURS_PER_WORKER = 80  # with less to do, a worker takes longer to start than it saves
+_MOST_WORKERS = 32  # each holds a night in memory
+_FAILURES_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prepared:
+    nights: pd.DataFrame  # the usable rows, index reset
+    failures: pd.DataFrame  # path, problem
+    epochs: np.ndarray
+    usable: dict[str, np.ndarray]  # per signal, each night's valid epochs
+    keys: list[str]  # each night's content key, which survives moving the recording or the cache
+    folder: Path
+    files: list[str]
+
+    def open(self, night: int) -> dict[str, Track]:
+        """The night's signals, memory-mapped and read-only. Its file is open for as long as they are kept."""
+        try:
+            summary, tracks = map_night(self.files[night])
+            if summary.key == self.keys[night]:
+                return tracks
+        except (FileNotFoundError, ValueError):
+            pass
+        raise InputError(
+            f"{self.nights['path'].iloc[night]}: changed, or was cleared from the cache in {self.folder}, while in "
+            "use. Run again."
+        )
+
+    def __repr__(self) -> str:
+        hours = self.epochs.sum() * EPOCH_SECONDS / 3600
+        return f"{len(self.nights)} nights ({hours:.1f} hours) prepared in {self.folder}; {len(self.failures)} failed"
+
+
+def prepare_cache(
+    nights: pd.DataFrame,
+    rates: Mapping[str, float],
+    cache: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+) -> Prepared:
+    """Cache the named signals of scanned nights, reading only those that are new or have changed."""
+    check_rates(rates)
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1, not {workers}.")
+    folder, rates = cache_folder(cache), dict(rates)
+    found: dict[int, Summary | str] = {}  # by row: a cached night, or its problem
+    files, missing = {}, {}
+    for row, entry in enumerate(_entries(nights, rates, folder)):
+        if isinstance(entry, str):
+            found[row] = entry
+            continue
+        files[row] = entry.file
+        if summary := entry.current():
+            found[row] = summary
+        else:
+            missing[row] = entry
+    if missing:
+        found |= _fill_missing(missing, nights["hours"].to_numpy(float, na_value=0), folder, workers)
+
+    good, problems = {}, {}
+    for row, night in sorted(found.items()):
+        if isinstance(night, Summary) and any(night.usable.values()):
+            good[row] = night
+        else:
+            problems[row] = night if isinstance(night, str) else f"no valid epoch of {', '.join(rates)}"
+    failures = pd.DataFrame({"path": nights["path"].iloc[list(problems)].tolist(), "problem": list(problems.values())})
+    if not good:
+        raise InputError(f"None of the {len(nights)} nights is usable.{_listed(failures)}")
+    if problems:
+        message = f"{len(problems)} of {len(nights)} nights were left out.{_listed(failures)}"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return Prepared(
+        nights=nights.iloc[list(good)].reset_index(drop=True),
+        failures=failures,
+        epochs=np.array([night.epochs for night in good.values()]),
+        usable={name: np.array([night.usable.get(name, 0) for night in good.values()]) for name in rates},
+        keys=[night.key for night in good.values()],
+        folder=folder,
+        files=[files[row] for row in good],
+    )
+
+
+def _entries(nights: pd.DataFrame, rates: dict[str, float], folder: Path) -> Iterator[Entry | str]:
+    """Each row's entry, or why it can have none."""
+    needed = {source for name in rates for source in MADE_FROM[name]}
+    montages: dict[tuple[str, ...], dict[str, str | None]] = {}  # a cohort has few
+    columns = [nights[column].fillna("").tolist() for column in ("problem", *SOURCES)]
+    for row, (source, problem, *choices) in enumerate(zip(nights["path"].tolist(), *columns, strict=True)):
+        if problem:
+            yield problem
+            continue
+        if (overrides := montages.get(tuple(choices))) is None:
+            # Sources that no signal needs are switched off, so that they neither cost time nor change the key.
+            chosen = row_overrides(nights.iloc[row])
+            overrides = montages[tuple(choices)] = {
+                name: chosen.get(name) if name in needed else None for name in SOURCES
+            }
+        try:
+            if any(overrides.values()):
+                yield find_entry(folder, source, rates, overrides)
+            else:
+                yield f"no channel for any of {', '.join(rates)}"
+        except (InputError, OSError) as error:
+            yield describe(error)
+
+
+def _fill_missing(
+    missing: dict[int, Entry], hours: np.ndarray, folder: Path, workers: int | None
+) -> dict[int, Summary | str]:
+    needed = sum(_expected_bytes(entry, hours[row]) for row, entry in missing.items())
+    make_room(folder, needed)
+    console.print(f"Caching {len(missing)} nights in {folder}: about {decimal(needed)}")
+    workers = workers or min(cpu_count(), _MOST_WORKERS, int(hours[list(missing)].sum() // _HOURS_PER_WORKER))
+
+    filled: dict[int, Summary | str] = {}
+    with progress_bar("Caching", len(missing)) as advance:
+        # Nights that another process is filling are skipped at first, so that the work is shared.
+        for wait in (False, True):
+            remaining = {row: entry for row, entry in missing.items() if row not in filled}
+            for row, outcome in _fill_each(remaining, wait, 0 if wait else workers):
+                for message, category in outcome.warnings:
+                    warnings.warn(message, category, stacklevel=3)
+                if outcome.result is not None:
+                    filled[row] = outcome.result
+                    advance()
+    return filled
+
+
+def _fill_each(entries: dict[int, Entry], wait: bool, workers: int) -> Iterator[tuple[int, Outcome]]:
+    # A Raw stays here: sending it to a worker would copy it.
+    shared = {row: entry for row, entry in entries.items() if workers > 1 and not is_raw(entry.source)}
+    crashed = Outcome("reading it killed the worker process, perhaps for lack of memory", [])
+    return chain(
+        in_workers(partial(fill, wait=wait, threads=1), shared, min(workers, len(shared)), crashed),
+        ((row, fill(entry, wait, 1 if workers == 1 else None)) for row, entry in entries.items() if row not in shared),
+    )
+
+
+def _expected_bytes(entry: Entry, hours: float) -> int:
+    present = [rate for name, rate in entry.rates.items() if any(entry.overrides[each] for each in MADE_FROM[name])]
+    return night_bytes(hours * 3600 / EPOCH_SECONDS, [rate * EPOCH_SECONDS for rate in present])
+
+
+def _listed(failures: pd.DataFrame) -> str:
+    lines = [
+        f"\n  {problem}" if str(path) in problem else f"\n  {path}: {problem}"
+        for path, problem in failures.head(_FAILURES_SHOWN).itertuples(index=False)
+    ]
+    if len(failures) > _FAILURES_SHOWN:
+        lines.append(f"\n  and {len(failures) - _FAILURES_SHOWN} more")
+    return "".join(lines)

@@ -1,0 +1,87 @@
+"""One cached night on disk: a line of JSON, then each signal's arrays, ready to be memory-mapped."""
+
+import hashlib
+import json
+import math
+import mmap
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pysleep.data.normaliser import Track
+
+
+_HEADER_BYTES = 2048
+_ALIGNMENT = 64
+
+
+class Summary(NamedTuple):
+    stamp: str  # the state of the source that this was made from
+    key: str  # a digest of the content
+    epochs: int
+    usable: dict[str, int]
+
+
+def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
+    """Write beside `path`, then rename, so that nobody sees half a night. The caller holds the night's lock."""
+    partial = path.with_suffix(".partial")
+    digest, signals = hashlib.blake2b(digest_size=16), {}
+    try:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.seek(_HEADER_BYTES)
+            for name, track in tracks.items():
+                statistics = np.vstack([track.mean, track.spread, track.typical])
+                digest.update(f"{name}{track.samples.shape}".encode() + statistics.tobytes())
+                offsets = []
+                for array in (track.samples.astype(np.float16), statistics, track.valid):
+                    offsets.append(file.tell())
+                    file.write(np.ascontiguousarray(array).data)
+                    file.write(bytes(-array.nbytes % _ALIGNMENT))
+                signals[name] = [track.samples.shape[1], track.scale, offsets]
+            usable = {name: int(track.valid.sum()) for name, track in tracks.items()}
+            summary = Summary(stamp, digest.hexdigest(), len(track.valid), usable)
+            header = json.dumps({"summary": summary, "bytes": file.tell(), "signals": signals})
+            file.seek(0)
+            file.write(header.encode() + b"\n")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return summary
+
+
+def read_summary(path: str | Path) -> Summary | None:
+    """None if the night is absent or damaged."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (Path objects double a warm cohort's time)
+            return Summary(*_parse(file.read(_HEADER_BYTES), os.fstat(file.fileno()).st_size)["summary"])
+    except (OSError, ValueError):
+        return None
+
+
+def map_night(path: str) -> tuple[Summary, dict[str, Track]]:
+    """Read-only views of the file, which stays open until the last of them is dropped."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    header = _parse(memory[:_HEADER_BYTES], len(memory))
+    summary, tracks = Summary(*header["summary"]), {}
+    for name, (length, scale, offsets) in header["signals"].items():
+        samples = np.ndarray((summary.epochs, length), np.float16, memory, offsets[0])
+        statistics = np.ndarray((4, summary.epochs), np.float32, memory, offsets[1])
+        valid = np.ndarray(summary.epochs, np.bool_, memory, offsets[2])
+        tracks[name] = Track(samples, scale, valid, statistics[0], statistics[1], statistics[2:])
+    return summary, tracks
+
+
+def night_bytes(epochs: float, samples_per_epoch: list[float]) -> int:
+    """An upper bound on a night's file size."""
+    return _HEADER_BYTES + sum(math.ceil(epochs * (2 * n + 17)) + 3 * _ALIGNMENT for n in samples_per_epoch)
+
+
+def _parse(start: bytes, size: int) -> dict[str, Any]:
+    header = json.loads(start[: start.index(b"\n")].decode())
+    if not isinstance(header, dict) or header.get("bytes") != size:
+        raise ValueError("the file is not whole")
+    return header
