@@ -35,13 +35,19 @@ _EXCLUDED = _any_of(r"""
     [cabx]?pap\w* bipap cflow cpres\w* mask\w* masque event\w* marker trig\w* env envelope rms power index
     ptt pwa amplitude pos position\w* lage arms? [lr]arm\d* arm\d bras brazo braccio delt\w* fds ext extensor flex\w*
     hand wrist masset\w* bruxi\w* intercost\w* diaph\w* \w*esoph\w* pes acc accel\w* gyro\w* rectal skin body blood art
+    thermomet\w* airway po2 paw
     """)
 
 # The first rule that matches any word decides, so the specific come before the general.
 _RULES = (
     ("ibi", _any_of(r"ibi rri nni interbeat tachogram\w*")),
     ("ppg", _any_of(r"\w*pleth\w* plet pletis\w* plesmo \w*ppg\d* bvp pulsewave\w* puls(?:kurve|welle) 脉搏波 脈波")),
-    ("spo2", _any_of(r"s[ap][o0]2\w* osat o2sat\w* sat sato2 satur\w* sae?ttigung \w*血氧\w* 酸素飽和度 сатурация")),
+    (
+        "spo2",
+        _any_of(
+            r"s[ap][o0]2\w* osat o2sat\w* sat sato2 satura\w* saturi\w* sae?ttigung \w*血氧\w* 酸素飽和度 сатурация"
+        ),
+    ),
     ("ecg", _any_of(r"[lr]?e[ck]g\w{0,5} electrocardio\w* elektrokardio\w* mlii экг\d* 心[电電]\w*")),
     (
         "emg_leg",
@@ -55,7 +61,7 @@ _RULES = (
     (
         "emg_chin",
         _any_of(
-            r"""chi+n subm\w* ment mental\w* menton\w* mento kinn? milo\w* mylo\w* barbilla queixo haka hage leuka cene
+            r"""chi+n[a-c]? subm\w* ment mental\w* menton\w* mento kinn? milo\w* mylo\w* barbilla queixo haka hage leuka cene
             jaw broda подбородок \w*[颌颏頤顎]\w*""",
             _SIDED,
         ),
@@ -64,7 +70,7 @@ _RULES = (
     (
         "thorax",
         _any_of(
-            r"""thor\w* tho thx chest\w* tora[xck]\w* tor brust\w* borst poitrine pecho ribcage rib gogus klatka
+            r"""thor\w* tho thx vth chest\w* tora[xck]\w* tor brust\w* borst poitrine pecho ribcage rib gogus klatka
             груд\w* \w*胸\w*""",
             r"(?:rip|resp|effort)?{}\d*",
         ),
@@ -72,14 +78,14 @@ _RULES = (
     (
         "abdomen",
         _any_of(
-            r"abd\w* ad+ome?\w* belly bauch\w* buik buk ventre karin brzuch живот брюш\w* \w*腹\w*",
+            r"abd\w* vab ad+ome?\w* belly bauch\w* buik buk ventre karin brzuch живот брюш\w* \w*腹\w*",
             r"(?:rip|resp|effort)?{}\d*",
         ),
     ),
     (
         "airflow",
         _any_of(r"""
-            \w*flow\d* air\w* newair\d* (?:oro)?nas[ae]l\w* naso\w* nose oral oro can+ul\w* kanu\w* ptaf npt? nasp\w*
+            \w*flow\d* air\w* newair\d* (?:oro)?nas[ae]l\w* naso\w* nose oral oro can+ul\w* kanu\w* ptaf naf\w* npt? nasp\w*
             th?erm[io]\w* th?erm? \w*fluss\w* flujo fluxo? debit flode lunettes? pneumo?ta\w*
             поток \w*[气気]流\w* \w*鼻\w*
             """),
@@ -104,7 +110,9 @@ _EYES = (
     ("e1", _any_of(r"l left li links g gauche izq sin sx 1", "(?:eog)?{}(?:eog|eye)?")),
     ("e2", _any_of(r"r right re rechts d droite? der dx 2", "(?:eog)?{}(?:eog|eye)?")),
 )
-_POLE = re.compile(r"([lrc]|left|right)?(?:chi+n|kinn?|menton|ment|emg|e[ck]g)?([lrcz1-3]|left|right|l[al]|ra|v[1-6])?")
+_POLE = re.compile(
+    r"([lrc]|left|right)?(?:chi+n|kinn?|menton|ment|emg|e[ck]g)?([lrcz1-3]|(?<=n)[ab]|left|right|l[al]|ra|v[1-6])?"
+)
 
 
 def channel_kind(label: str) -> str:

@@ -100,7 +100,7 @@ def _match(
         rows_of = defaultdict(list)
         for row, cell in enumerate(sheet[column]):
             if text := as_text(cell).replace("\\", "/"):
-                text = text.zfill(4) if column == "mesaid" else text  # NSRR's sheet drops the zeros of the file names
+                text = _as_in_file_names(text, column, file)
                 # A path was written relative to the sheet, which need not lie among the recordings.
                 rows_of[PurePosixPath(text.removeprefix(folder)).as_posix().casefold()].append(row)
                 if column == "path" and folder and text.startswith(folder):
@@ -131,6 +131,14 @@ def _match(
             f"their files{''.join(shown)}. Ids are text, so 002 is not 2; metadata_key= names the column to join by."
         )
     return min(options, key=lambda option: (option[0] not in ("path", "subject"), option[2].count(None)))
+
+
+def _as_in_file_names(text: str, column: str, file: Path | None) -> str:
+    """The sheets that come with MESA and Sleep-EDF give a bare number for the id in the file names."""
+    if column == "mesaid":
+        return text.zfill(4)
+    prefix = {"SC-subjects": "SC4", "ST-subjects": "ST7"}.get(file.stem if file else "")
+    return prefix + text.zfill(2) if prefix and column == "subject" and text.isdigit() else text
 
 
 def _key_preference(column: str) -> tuple[bool, bool]:

@@ -23,7 +23,7 @@ _COHORTS = tuple(
     )
 )
 
-_NIGHT = r"(?:night|nite|nacht|nuit|noche|notte|visit|visite|session|ses|day|run|part|week|month|wave|psg|exam)"
+_NIGHT = r"(?:night|nite|nacht|nuit|noche|notte|visit|visite|session|ses|day|run|part|week|month|wave|exam)"
 _OCCASION = (
     r"(?:base_?line|follow[-_ ]?up|fu|bl|pre|post|before|after|adaptation|habituation|screening|diagnostic|titration"
     r"|cpap|placebo|drug|treatment|sham|stim|recovery|retest|repeat|nap|copy)"
@@ -34,7 +34,7 @@ _BOUNDED = r"(?<![a-z0-9])(?:{})(?![a-z0-9])"
 
 _VISIT = re.compile(
     rf"(?<![a-z]){_NIGHT}[-_ ]?(?P<number>\d\d?|one|two|three|[ab])(?![a-z0-9])"
-    r"|(?<=\d)[-_ ]?[nvt](?P<short>\d)(?![a-z0-9])"
+    r"|(?<=\d)[-_ ]?(?:[nvt]|psg)(?P<short>\d)(?![a-z0-9])"
     rf"|(?<![a-z]){_OCCASION}\d?(?![a-z0-9])|"
     + _BOUNDED.format(rf"{_DATE}|(?:first|second|1st|2nd)[-_ ]?night")
     + r"|\(\d\)",
@@ -42,7 +42,8 @@ _VISIT = re.compile(
 )
 _FILLERS = re.compile(_BOUNDED.format(_FILLER), re.IGNORECASE)
 _STRUCTURE = re.compile(
-    rf"[-_ ]*|[nvt]\d|(?:19|20)\d\d|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files|{_NIGHT}s", re.IGNORECASE
+    rf"[-_ ]*|(?:[nvt]|psg)\d|(?:19|20)\d\d|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files|{_NIGHT}s",
+    re.IGNORECASE,
 )
 _SITE = re.compile(r"(?:site|cent(?:er|re)|lab|hospital|clinic|cohort|(?:sub)?group|batch)[-_ ]?[a-z]?\d*", re.I)
 _PERSON = re.compile(r"(?:sub|subj|subject|pat|patient|participant|person|proband|pt|id|vp|p)[-_ ]?\d+", re.I)
@@ -106,11 +107,11 @@ def _person_and_visit(path: Path, folders: list[str], root: Path) -> tuple[str, 
         return stem.split("_")[0], None
 
     visit = _visit(stem)
-    rest = re.sub(r"([-_ .])[-_ .]+", r"\1", _FILLERS.sub("", _VISIT.sub("", stem))).strip("-_ .")
+    rest = _tidy(_FILLERS.sub("", _VISIT.sub("", stem)))
     for folder in reversed([root.name, *folders]):
         if _PERSON.fullmatch(folder) or re.fullmatch(r"sub-[a-zA-Z0-9]+", folder):
             return folder, visit
-    nearest = folders[-1] if folders and not _SITE.fullmatch(folders[-1]) else None
+    nearest = folders[-1] if folders and not _SITE.fullmatch(re.split("[-_ ]", folders[-1])[0]) else None
     if not rest:  # night1.edf or psg.edf: only a folder can name the person
         return nearest or stem, visit
     if _SITE.fullmatch(rest):
@@ -119,8 +120,13 @@ def _person_and_visit(path: Path, folders: list[str], root: Path) -> tuple[str, 
         return nearest, visit
     if not visit and (match := _NUMBERED_NIGHT.fullmatch(rest)) and _is_person(match["person"]):
         return match["person"], match["visit"] or match["letter"]
-    # Fillers alone are not cut from a name such as rec_001, which would leave a bare number.
-    return (stem if rest.isdigit() and not visit and not stem.startswith(rest) else rest), visit
+    # In rec_001 the first word is a part of the id.
+    lead = re.match(rf"{_FILLER}[-_ .]+", stem, re.IGNORECASE)
+    return (lead[0] if lead and rest.isdigit() else "") + rest, visit
+
+
+def _tidy(text: str) -> str:
+    return re.sub(r"([-_ .])[-_ .]+", r"\1", text).strip("-_ .")
 
 
 def _is_person(text: str) -> bool:

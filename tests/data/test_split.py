@@ -1,0 +1,57 @@
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pysleep import InputError, scan, split
+from pysleep.data.split import subject_groups
+from tests.data.mock_folders import write_folder, write_night
+
+
+@given(st.lists(st.integers(0, 30)).filter(lambda ids: len(set(ids)) > 1), st.floats(0.01, 0.99), st.integers(0, 9))
+def test_each_subject_is_on_one_side_whatever_the_order(ids, test_size, seed):
+    nights = pd.DataFrame({"subject": [f"p{n}" for n in ids]})
+    train, test = split(nights, test_size, seed)
+    assert len(train) and len(test) and not set(train["subject"]) & set(test["subject"])
+    assert sorted([*train.index, *test.index]) == list(nights.index)
+    assert set(split(nights[::-1], test_size, seed)[1].index) == set(test.index)
+
+
+def test_size_seed_and_strata():
+    nights = pd.DataFrame({"subject": range(50), "osa": [1] * 10 + [0] * 40})
+    assert len(split(nights)[1]) == 10 and len(split(nights, 7)[1]) == 7
+    assert set(split(nights, seed=0)[1].index) != set(split(nights, seed=1)[1].index)
+    assert {split(nights, seed=seed, stratify="osa")[1]["osa"].sum() for seed in range(10)} == {2}
+
+
+def test_copies_stay_together_even_under_different_subjects(tmp_path):
+    files = [write_night(tmp_path / f"{n}.edf", seed=seed) for n, seed in enumerate([0, 1, 2, 3, 0, 4])]
+    nights = pd.DataFrame({"path": files, "subject": list("abcdee")})
+    for seed in range(8):
+        assert len(set(split(nights, 0.5, seed)[1].index) & {0, 4, 5}) in (0, 3)
+
+
+@pytest.mark.filterwarnings("ignore:the same file names")
+def test_namesakes_stay_together_in_case_they_are_one_person(tmp_path):
+    groups = subject_groups(scan(write_folder(tmp_path, "dry/01.edf", "dry/02.edf", "wet/01.edf")))
+    assert groups[0] == groups[2] != groups[1]
+
+
+def test_unusable_nights_do_not_make_up_a_side(tmp_path):
+    files = [write_night(tmp_path / f"p{n}.edf") for n in (1, 2)] + [tmp_path / f"gone{n}.edf" for n in range(8)]
+    for seed in range(4):
+        assert [side["problem"].isna().sum() for side in split(files, seed=seed)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("subjects", "test_size", "message"),
+    [
+        ("aa", 0.2, "at least two subjects"),
+        ("ab", 20, "test_size is 20"),
+        ("ab", 0.0, "test_size"),
+        ("a ", 0.5, "row 1"),
+    ],
+)
+def test_an_impossible_split_is_explained(subjects, test_size, message):
+    with pytest.raises(InputError, match=message):
+        split(pd.DataFrame({"subject": list(subjects)}), test_size)
