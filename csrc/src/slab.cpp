@@ -1,0 +1,142 @@
+#include "slab.hpp"
+
+#include <algorithm>
+
+#include "annotation_lists.hpp"
+
+namespace pysleep {
+namespace {
+
+constexpr int64_t kPieceBytes = 128 << 10;  // read at once; with the samples made of it, it stays in the L2 cache
+constexpr int64_t kCallBytes = 4 << 10;     // a system call costs about as much as copying this
+
+class SlabReader {
+ public:
+  SlabReader(const Reading& reading, Range epochs) : reading_(reading), layout_(reading.layout) {
+    int64_t bytes_apart = kCallBytes * std::ssize(layout_.annotations);
+    tracks_.reserve(reading.jobs.size());
+    for (const Job& job : reading.jobs) {
+      Epochs& result = reading.results[job.result];
+      const Destination destination{epochs, &result.samples[epochs.first * result.length], &result.valid[epochs.first]};
+      const int64_t margin = job.plan.filter->reach() + 2;
+      const Range inputs{job.plan.first_input(epochs.first) - margin, job.plan.first_input(epochs.stop) + margin};
+      tracks_.push_back({job, inputs, Cutter(job.plan, destination)});
+      times_.first = std::min(times_.first, time_of(inputs.first, job.rate));
+      times_.stop = std::max(times_.stop, time_of(inputs.stop, job.rate));
+      bytes_apart += (kCallBytes + job.channel.slot.samples * layout_.sample_bytes) * (job.reference ? 2 : 1);
+    }
+    by_channel_ = layout_.record_bytes > std::min(bytes_apart, kPieceBytes);
+  }
+
+  std::set<int64_t> read() {
+    const Timeline& timeline = reading_.timeline;
+    auto run = std::partition_point(timeline.runs().begin(), timeline.runs().end(),
+                                    [&](const Run& earlier) { return timeline.end(earlier) <= times_.first; });
+    for (; run != timeline.runs().end() && run->onset < times_.stop; ++run) {
+      const int64_t first = run->first + std::max<int64_t>(times_.first - run->onset, 0) / layout_.record_time;
+      const int64_t stop = std::min(run->stop, run->first + ceil_div(times_.stop - run->onset, layout_.record_time));
+      const int64_t at_once = by_channel_ ? 1 : kPieceBytes / layout_.record_bytes;
+      for (int64_t record = first; record < stop; record += at_once) {
+        by_channel_ ? read_by_channel(*run, record) : read_whole(*run, {record, std::min(record + at_once, stop)});
+      }
+    }
+    for (Track& track : tracks_) track.cutter.end_run();
+    return std::move(unparsed_);
+  }
+
+ private:
+  struct Track {
+    const Job& job;
+    Range inputs;  // that bear on the slab
+    Cutter cutter;
+  };
+
+  static int64_t time_of(int64_t input, Fraction rate) {
+    const double time = static_cast<double>(input) / rate.value();
+    return static_cast<int64_t>(std::clamp<double>(time, -1, 3 * kMaxSeconds) * kSecond);
+  }
+
+  // A run starts at the sample nearest to its time stamp.
+  int64_t first_input(const Track& track, const Run& run, int64_t record) const {
+    const int64_t samples = track.job.channel.slot.samples;
+    return round_times(run.onset, Fraction(samples, layout_.record_time)) + (record - run.first) * samples;
+  }
+
+  const char* fetch(int64_t offset, int64_t count) {
+    bytes_.resize(std::max<size_t>(bytes_.size(), count + kSlack));
+    reading_.file.read(offset, count, bytes_.data());
+    return bytes_.data();
+  }
+
+  // `locate(slot)` gives the stored samples of one channel.
+  template <class Locate>
+  void feed(Track& track, int64_t first, int64_t count, Locate locate) {
+    const Job& job = track.job;
+    const auto decode = job.plan.filter->kernels().decode;
+    track.cutter.add(first, count, [&](Cutter::Room room) {
+      decode(locate(job.channel.slot), job.channel.scaling, room.channel);
+      if (job.reference) decode(locate(job.reference->slot), job.reference->scaling, room.reference);
+    });
+    track.cutter.render_batches();
+  }
+
+  // `locate(slot)` gives the bytes of one annotation signal.
+  template <class Locate>
+  void check_annotations(const Run& run, int64_t record, Locate locate) {
+    for (const Slot& slot : layout_.annotations) {
+      const ParsedLists parsed = parse_lists({locate(slot), static_cast<size_t>(slot.samples * layout_.sample_bytes)});
+      if (parsed.skipped_any) unparsed_.insert(record);
+      const bool keeps_time = &slot == &layout_.annotations.front();
+      if (keeps_time && !reading_.timeline.fits(run, record, parsed.stamp)) throw MisplacedRecord{};
+    }
+  }
+
+  // Short records: many in one read, unwanted channels and all.
+  void read_whole(const Run& run, Range records) {
+    const int64_t stride = layout_.record_bytes;
+    const char* bytes = fetch(layout_.record_offset(records.first), records.size() * stride);
+    for (int64_t i = 0; i < records.size(); ++i) {
+      check_annotations(run, records.first + i, [&](Slot slot) { return bytes + i * stride + slot.offset; });
+    }
+    for (Track& track : tracks_) {
+      const int64_t first = first_input(track, run, records.first);
+      const int64_t count = records.size() * track.job.channel.slot.samples;
+      if (first >= track.inputs.stop || first + count <= track.inputs.first) continue;
+      feed(track, first, count, [&](Slot slot) {
+        return StoredSamples{bytes + slot.offset, layout_.sample_bytes, slot.samples, records.size(), stride};
+      });
+    }
+  }
+
+  // Long records: only the samples that are wanted, a piece at a time.
+  void read_by_channel(const Run& run, int64_t record) {
+    const int64_t start = layout_.record_offset(record);
+    const int width = layout_.sample_bytes;
+    check_annotations(run, record, [&](Slot slot) { return fetch(start + slot.offset, slot.samples * width); });
+    for (Track& track : tracks_) {
+      const int64_t first = first_input(track, run, record);
+      const int64_t stop = std::min(first + track.job.channel.slot.samples, track.inputs.stop);
+      const int64_t at_once = std::max<int64_t>(kPieceBytes / width / std::ssize(tracks_), 4096);
+      for (int64_t input = std::max(first, track.inputs.first); input < stop; input += at_once) {
+        const int64_t count = std::min(at_once, stop - input);
+        feed(track, input, count, [&](Slot slot) {
+          return StoredSamples{fetch(start + slot.offset + (input - first) * width, count * width), width, count, 1, 0};
+        });
+      }
+    }
+  }
+
+  const Reading& reading_;
+  const Layout& layout_;
+  std::vector<Track> tracks_;
+  Range times_{std::numeric_limits<int64_t>::max(), 0};  // nanoseconds that bear on the slab
+  bool by_channel_;
+  std::vector<char> bytes_;
+  std::set<int64_t> unparsed_;
+};
+
+}  // namespace
+
+std::set<int64_t> read_slab(const Reading& reading, Range epochs) { return SlabReader(reading, epochs).read(); }
+
+}  // namespace pysleep
