@@ -19,6 +19,7 @@ _HOMES = {
     "channel_kind": "io.channel_names",
     "Hypnogram": "io.hypnogram",
     "read_hypnogram": "io.scoring",
+    "read_events": "io.scoring",
     "scan": "data.scan",
     "split": "data.split",
     "simulate": "data.simulator",
