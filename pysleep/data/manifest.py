@@ -32,6 +32,7 @@ _ALIASES: dict[str, tuple[str, ...]] = {
 _KNOWN = {name.replace("_", "") for name in _ALIASES}.union(*_ALIASES.values(), ["id"])
 _PATH_COLUMNS = ("path", "hypnogram")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd|std)( ?\(.*\))?:?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 _UNIT = re.compile(r"[\[(].*[\])]|y(ea)?rs?")
 
 
@@ -49,13 +50,15 @@ def read_manifest(path: FilePath) -> pd.DataFrame:
         columns=[name for name, cell in zip(names, rows[top], strict=True) if not (cell or any(text[name]))]
     )
 
-    table = clean_table(text, source=str(file))
-    for name in table.columns.difference(list(_ALIASES)):
-        table[name] = cells.infer(table[name], f"{file}, column {name!r}")
+    has_decimal_commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in body.values() for cell in row if "," in cell)
     folder = file.absolute().parent
-    for name in table.columns.intersection(_PATH_COLUMNS):
-        table[name] = table[name].map(lambda cell: _resolve(cell, folder), na_action="ignore")
-    return table.reset_index(drop=True)
+    table = dict(clean_table(text, source=str(file)).items())
+    for name, column in table.items():
+        if name in _PATH_COLUMNS:
+            table[name] = column.map(lambda cell: _resolve(cell, folder), na_action="ignore")
+        elif name not in _ALIASES:
+            table[name] = cells.infer(column, has_decimal_commas, f"{file}, column {name!r}")
+    return pd.DataFrame(table).reset_index(drop=True)
 
 
 def clean_table(table: pd.DataFrame, source: str = "the table") -> pd.DataFrame:

@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.scoring.stage_names import CODE_TABLES
-from pysleep.io.tables import is_missing, to_number
+from pysleep.io.tables import is_missing, may_mark_thousands, plain_text, to_number
 
 MAX_AGE = 125
 
@@ -20,8 +21,8 @@ _SEXES = dict.fromkeys(("f", "female", "woman", "w", "girl", "femme", "weiblich"
 )
 _NEITHER_SEX = ("o", "other", "u", "unknown", "x", "d", "diverse", "intersex", "non-binary", "not reported")
 _AGE = re.compile(r"[>≥]?=?\s*(.+?)\s*\+?\s*(y|yo|yrs?|years?)?", re.IGNORECASE)  # 89+ and >89 hide the oldest
+_NUMERIC_ID = re.compile(r"0\d+|\d{16,}")  # digits that a number would change
 _AGE_UNITS_PER_YEAR = {"month": 12, "week": 365.25 / 7, "day": 365.25}
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def texts(column: pd.Series) -> pd.Series:
@@ -30,12 +31,12 @@ def texts(column: pd.Series) -> pd.Series:
 
 
 def ids(column: pd.Series, where: str) -> pd.Series:
-    return _one_spelling(_convert(column, lambda text: unicodedata.normalize("NFC", text)), where)
+    return _one_spelling(_convert(column, plain_text), where)
 
 
 def stage_codes(column: pd.Series) -> pd.Series:
     def table_name(text: str) -> str:
-        return name if (name := _keyword(text)) in CODE_TABLES else text
+        return name if (name := _keyword(text)) in CODE_TABLES else plain_text(text)
 
     return _convert(column, table_name)
 
@@ -74,47 +75,53 @@ def sexes(column: pd.Series, heading: str, where: str) -> pd.Series:
     return _convert(column, sex, where)
 
 
-def infer(column: pd.Series, where: str) -> pd.Series:
-    """One of the user's own columns, as numbers, booleans or text."""
-    text = _convert(column, lambda text: unicodedata.normalize("NFC", text))
-    present = text.dropna()
-    if len(present) and all(cell.lower() in ("true", "false") for cell in present):
-        return text.map(lambda cell: cell.lower() == "true", na_action="ignore").astype("boolean")
-    numbers = present.map(to_number).astype(float)
-    is_number = numbers.notna()
-    if any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in present):  # ids, which a number would change
-        return text
-    with_comma = [cell for cell in present if "," in cell]
-    if with_comma and all(map(_THOUSANDS.fullmatch, with_comma)):
-        _warn(f"{where}: kept as text, since the comma in {with_comma[0]!r} may mark decimals or thousands")
-        return text
-    if is_number.all():
-        numbers = numbers.reindex(text.index)
+def infer(column: pd.Series, has_decimal_commas: bool, where: str) -> pd.Series:
+    """One of the user's own columns, from its text to numbers, booleans or tidy text."""
+    present = [cell for cell in column.unique() if not is_missing(cell)]
+    if present and all(cell.lower() in ("true", "false") for cell in present):
+        return column.map({cell: cell.lower() == "true" for cell in present}).astype("boolean")
+    if any(map(_NUMERIC_ID.fullmatch, present)):
+        return _convert(column, plain_text)
+    # A point is doubted only where the sheet's decimals are commas, or beside whole hundreds: 950, 1.200.
+    doubt_points = has_decimal_commas or any(len(cell) == 3 and cell.isdigit() for cell in present)
+    if doubtful := may_mark_thousands(present, ",") or (doubt_points and may_mark_thousands(present, ".")):
+        _warn(f"{where}: kept as text, since {doubtful!r} may have decimals or thousands")
+        return _convert(column, plain_text)
+
+    values = {cell: to_number(cell) for cell in present}
+    numbers = column.map(values).astype(float)
+    words = column[column.isin([cell for cell, value in values.items() if value is None])]
+    if words.empty:
         return numbers.astype(int) if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
-    if is_number.mean() > 0.5:
-        row = is_number.idxmin()
-        _warn(f"{where}: kept as text, since {present[row]!r} in row {row} is not a number")
+    if numbers.count() > len(words):
+        _warn(f"{where}: kept as text, since {words.iloc[0]!r} in row {words.index[0]} is not a number")
     # Case is all that tells short codes such as AA and Aa apart.
     is_yes_or_no = all(cell.lower() in ("y", "n", "yes", "no") for cell in present)
-    return _one_spelling(text, where, shortest=1 if is_yes_or_no else 3)
+    return _one_spelling(_convert(column, plain_text), where, shortest=1 if is_yes_or_no else 3)
 
 
 def _convert(column: pd.Series, convert: Callable[[str], Any], where: str = "") -> pd.Series:
     """Apply `convert` to the text of each cell that has any. A ValueError from it says what is wrong with the cell."""
-    values = []
-    for row, cell in zip(column.index, column.tolist(), strict=True):
-        if isinstance(cell, float) and cell.is_integer():
-            cell = int(cell)  # pandas makes floats of whole numbers in a column with gaps
-        if not (isinstance(cell, os.PathLike) or pd.api.types.is_scalar(cell) or cell is None):
-            values.append(cell)
-            continue
-        text = "" if pd.isna(cell) else str(cell).strip().strip("\N{ZERO WIDTH SPACE}")
-        try:
-            values.append(None if is_missing(text) else convert(text))
-        except ValueError as error:
-            raise InputError(f"{where}, row {row}: {text!r} {error}") from None
-    # From a dict, because pandas would look inside a list's recordings as if they were arrays.
-    return pd.Series(dict(enumerate(values)), dtype=object).set_axis(column.index).infer_objects()
+    values = np.empty(len(column), dtype=object)  # given a list, pandas would unpack a recording like an array
+    converted: dict[str, Any] = {}
+    for position, cell in enumerate(column.tolist()):
+        text = cell if isinstance(cell, str) else _as_text(cell)
+        if text is not None and text not in converted:
+            stripped = text.strip().strip("\N{ZERO WIDTH SPACE}")
+            try:
+                converted[text] = None if is_missing(stripped) else convert(stripped)
+            except ValueError as error:
+                raise InputError(f"{where}, row {column.index[position]}: {stripped!r} {error}") from None
+        values[position] = cell if text is None else converted[text]
+    return pd.Series(values, index=column.index, dtype=object).infer_objects()
+
+
+def _as_text(cell: Any) -> str | None:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))  # pandas makes floats of whole numbers in a column with gaps
+    if isinstance(cell, os.PathLike) or pd.api.types.is_scalar(cell):
+        return "" if pd.isna(cell) else str(cell)
+    return None
 
 
 def _keyword(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Reading small files within a limit, and writing new ones without replacing a user's."""
+"""Reading files whole, and writing new ones without replacing a user's."""
 
 import os
 from collections.abc import Iterator
@@ -12,25 +12,30 @@ from pysleep.files import replacing
 
 FilePath = str | os.PathLike[str]
 
-MAX_FILE_BYTES = 32_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
-def read_bytes(path: Path, count: int | None = None) -> bytes:
-    """The first `count` bytes, or the whole of a file that is within the limit."""
+def read_bytes(path: Path, count: int = -1) -> bytes:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: not a file")
     try:
         with path.open("rb") as file:
-            data = file.read(count or MAX_FILE_BYTES + 1)
+            data = file.read(count)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     if not data:
         raise InputError(f"{path}: the file is empty")
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 10**6} MB for tables and scoring")
     return data
 
 
+def check_size(path: Path, megabytes: int) -> None:
+    if path.stat().st_size > megabytes * 10**6:
+        raise InputError(f"{path}: larger than the limit of {megabytes} MB for a file of its kind")
+
+
 def read_text(path: Path) -> str:
-    text = charset_normalizer.from_bytes(read_bytes(path)).best()
+    # A table has too few words to guess from: given every encoding to choose from, it takes some UTF-8 for Korean.
+    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=1).best()
     if text is None:
         raise InputError(f"{path}: not a text file; export it as UTF-8 text")
     return str(text)

@@ -8,12 +8,13 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pysleep.errors import InputError
-from pysleep.io.files import FilePath, new_file, read_bytes, read_text
+from pysleep.io.files import FilePath, check_size, new_file, read_bytes, read_text
 from pysleep.io.workbooks import is_workbook, read_sheets
 
 if TYPE_CHECKING:
@@ -22,18 +23,23 @@ if TYPE_CHECKING:
 Rows = list[list[str]]  # blank rows are kept, so that a row's position is its number in the file
 
 HEADER_SEARCH_ROWS = 200
+MAX_MEGABYTES = 128
+MAX_LINES = 500_000
 
 _SEPARATORS = "\t;,|"  # a tie goes to the earlier, since commas are also decimal marks
-_MISSING = frozenset(
-    ("", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "#ref!")
-) | {"#name?", "#num!", "#null!"}
+_SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+_MISSING = {"", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "<na>"} | _SPREADSHEET_ERRORS
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([ '.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_DECIMALS_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_tables(path: Path) -> dict[str, Rows]:
     """The rows of each sheet by its name. A text file is one sheet with no name."""
-    if not is_workbook(read_bytes(path, 4)):
+    head = read_bytes(path, 4)
+    check_size(path, MAX_MEGABYTES)
+    if not is_workbook(head):
         return {"": split_rows(read_text(path), path)}
     sheets = read_sheets(path)
     if not sheets:
@@ -41,9 +47,15 @@ def read_tables(path: Path) -> dict[str, Rows]:
     return sheets
 
 
+def split_lines(text: str, path: Path) -> list[str]:
+    lines = list(islice(io.StringIO(text.replace("\0", "").replace("\x1a", ""), newline=None), MAX_LINES + 1))
+    if len(lines) > MAX_LINES:
+        raise InputError(f"{path}: longer than the limit of {MAX_LINES:,} lines")
+    return lines
+
+
 def split_rows(text: str, path: Path) -> Rows:
-    lines = io.StringIO(text.replace("\0", "").replace("\x1a", ""), newline=None).readlines()
-    lines = ["\n" if line.startswith(("```", "sep=")) else line for line in lines]
+    lines = ["\n" if line.startswith(("```", "sep=")) else line for line in split_lines(text, path)]
     sample = list(islice((line for line in lines if line.strip() and line[0] != "#"), HEADER_SEARCH_ROWS))
     try:
         separator = max(_SEPARATORS, key=lambda separator: _rows_that_agree(sample, separator))
@@ -78,9 +90,23 @@ def to_number(cell: str) -> float | None:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(cell):
-        return None
+        grouped = _GROUPED_NUMBER.fullmatch(cell)
+        if not grouped:
+            return None
+        cell = cell.replace(grouped[1], "")
     number = float(cell.replace(",", "."))
     return number if math.isfinite(number) else None
+
+
+def may_mark_thousands(cells: Iterable[str], mark: str) -> str | None:
+    """A cell such as `1,320`, if no other in its column shows that the mark is a decimal one."""
+    marked = [cell for cell in cells if mark in cell]
+    return marked[0] if marked and all(map(_DECIMALS_OR_THOUSANDS.fullmatch, marked)) else None
+
+
+def plain_text(cell: str) -> str:
+    """Text that looks the same compares the same: accents are composed, and no-break spaces are spaces."""
+    return unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def column_key(name: object) -> str:

@@ -13,7 +13,8 @@ from pysleep.io.recordings import open_recording
 from pysleep.io.scoring.alignment import Start, check_fit, find_shift, start_time
 from pysleep.io.scoring.formats import read_entries
 from pysleep.io.scoring.stage_names import Codes, StageNames
-from pysleep.io.scoring.staging import epochs_before, lay_on_epochs, stage_spans
+from pysleep.io.scoring.staging import epochs_before, label_meanings, lay_on_epochs, stage_spans
+from pysleep.io.tables import is_missing, plain_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,15 +71,15 @@ def read_events(
 
     names = StageNames(codes)
     entries = read_entries(path, names, column, events=True)
-    is_stage = {label: entries.only_stages or names(label) is not None for label in set(entries.labels)}
-    staged = np.array([is_stage[label] for label in entries.labels], dtype=bool)
-    events = pd.DataFrame({"onset": entries.onsets, "duration": entries.durations, "name": entries.labels})
-    events = events[~staged & (events["name"] != "")].astype({"name": str})
-    if len(events):
-        events["onset"] += find_shift(entries, _header(recording), start)
+    meanings = label_meanings(entries, names)
+    staged = np.array([entries.only_stages or bool(meanings[label]) for label in entries.labels], dtype=bool)
+    order = np.argsort(entries.onsets, kind="stable").tolist()
+    rows = [row for row in order if not (staged[row] or is_missing(entries.labels[row]))]
+    shift = find_shift(entries, _header(recording), start) if rows else 0
     if recording is None and entries.clock_only and staged.any():
-        events["onset"] -= entries.onsets[staged].min()
-    return events.sort_values("onset", kind="stable", ignore_index=True)
+        shift -= entries.onsets[staged].min()
+    labels = pd.Series([plain_text(entries.labels[row]) for row in rows], dtype=str)
+    return pd.DataFrame({"onset": entries.onsets[rows] + shift, "duration": entries.durations[rows], "name": labels})
 
 
 def _header(recording: Any) -> Header | None:

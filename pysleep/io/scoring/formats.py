@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pysleep.errors import InputError
-from pysleep.io.files import read_bytes, read_text
+from pysleep.io.files import check_size, read_bytes, read_text
 from pysleep.io.scoring.annotations import from_mne, is_edf, read_edf
 from pysleep.io.scoring.entries import Entries
 from pysleep.io.scoring.luna import read_luna
@@ -16,8 +16,10 @@ from pysleep.io.scoring.value_list import is_value_list, read_value_list
 from pysleep.io.scoring.wfdb_annotations import is_wfdb, read_wfdb
 from pysleep.io.scoring.xml_files import read_xml
 from pysleep.io.scoring.yasa_object import from_yasa
-from pysleep.io.tables import Rows, read_tables, split_rows
+from pysleep.io.tables import Rows, read_tables, split_lines, split_rows
 from pysleep.io.workbooks import is_workbook
+
+MAX_MEGABYTES = 32  # but an EDF may hold signals too
 
 
 def read_entries(scoring: Any, names: StageNames, column: str | None, events: bool) -> Entries:
@@ -36,6 +38,7 @@ def _read_file(path: Path, names: StageNames, column: str | None, events: bool) 
     head = read_bytes(path, 256)
     if is_edf(head):
         return read_edf(path)
+    check_size(path, MAX_MEGABYTES)
     if is_workbook(head):
         sheets = list(read_tables(path).values())
         tables = [rows for rows in sheets if find_header(rows, column) is not None]
@@ -48,7 +51,7 @@ def _read_file(path: Path, names: StageNames, column: str | None, events: bool) 
     if text.lstrip().startswith("<"):
         return read_xml(text.lstrip(), source, events)
     if path.suffix.lower() == ".annot":
-        return read_luna(text, source)
+        return read_luna(split_lines(text, path), source)
     return _read_rows(split_rows(text, path), source, names, column, events)
 
 

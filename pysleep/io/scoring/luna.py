@@ -13,9 +13,9 @@ from pysleep.io.tables import to_number
 _START_COLUMN = {3: 1, 4: 2, 5: 3, 6: 3}
 
 
-def read_luna(text: str, source: str) -> Entries:
+def read_luna(lines: list[str], source: str) -> Entries:
     labels, numbers, starts, stops = [], [], [], []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(lines, 1):
         cells = [cell.strip() for cell in line.strip().split("\t" if "\t" in line else None)]
         if not cells or not cells[0] or cells[0].startswith("#") or cells[0].lower() == "class":
             continue

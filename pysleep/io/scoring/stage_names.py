@@ -13,6 +13,7 @@ from pysleep.io.tables import is_missing, to_number
 Codes = str | Mapping[Any, Any]
 
 NO_STAGE = "?"
+EVENT = "event"  # in a mapping: this label is no stage, whatever it looks like
 # The stage of each code from 0. Codes above these are unscored, except in `yasa`, where negative ones are.
 CODE_TABLES = {
     "nsrr": ("W", "N1", "N2", "N3", "N3", "REM"),
@@ -52,10 +53,15 @@ class StageNames:
 
     def __call__(self, label: str) -> str | None:
         """A class name, NO_STAGE, or None if the label is not a stage."""
+        name = self.stated(label) or stage_name(label)
+        return None if name == EVENT else name
+
+    def stated(self, label: str) -> str | None:
+        """What the user's codes say of a label, if anything."""
         code = to_code(label)
         if self.table and code is not None:
             return _in_table(code, self.table)
-        return self.mapping.get(_key(label)) or stage_name(label)
+        return self.mapping.get(_key(label))
 
 
 @lru_cache(maxsize=4096)
@@ -71,7 +77,7 @@ def stage_name(label: str) -> str | None:
 
 
 def is_disturbance(label: str) -> bool:
-    return is_missing(label) or label.lower() in _DISTURBANCES
+    return is_missing(label) or label.lower() in _DISTURBANCES or label.lower().startswith("lights")
 
 
 def to_code(label: str) -> int | None:
@@ -108,6 +114,8 @@ def _pairs(codes: Codes) -> list[tuple[Any, Any]]:
 
 def _mapped_stage(stage: object) -> str:
     text = "" if stage is None else str(stage).strip()
+    if text.lower() == EVENT:
+        return EVENT
     code = to_code(text)
     name = (NO_STAGE if is_disturbance(text) else stage_name(text)) if code is None else _in_table(code, "yasa")
     if name is None:

@@ -1,16 +1,19 @@
 """From a file's entries to stages: which entries are stages, how long each lasts, and which epochs it covers."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.hypnogram.classes import CLASS_SETS, EPOCH_SECONDS, STAGES, UNSCORED, class_index
 from pysleep.io.scoring.entries import Entries
-from pysleep.io.scoring.stage_names import NO_STAGE, StageNames, is_disturbance, tables_that_fit, to_code
+from pysleep.io.scoring.stage_names import EVENT, NO_STAGE, StageNames, is_disturbance, tables_that_fit, to_code
 
 _MARKER_SECONDS = 1  # an entry this short marks where a stage starts, not how long it lasts
+_CHANCE_MARKERS = 2  # more markers than this do not all fall on the start of an epoch by chance
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,8 @@ class Spans:
 
 
 def stage_spans(entries: Entries, names: StageNames) -> Spans:
-    meanings = {label: names(label) for label in dict.fromkeys(entries.labels)}
-    unknown = [label for label, name in meanings.items() if name is None and not is_disturbance(label)]
+    meanings = label_meanings(entries, names)
+    unknown = [label for label, name in meanings.items() if not (name or names.stated(label) or is_disturbance(label))]
     if entries.only_stages:
         if unknown:
             raise _unknown_labels(entries, unknown, names)
@@ -44,8 +47,28 @@ def stage_spans(entries: Entries, names: StageNames) -> Spans:
     if set(entries.probabilities) == set(classes):
         probabilities = np.column_stack([entries.probabilities[name][rows] for name in classes])
     spans = Spans(classes, stages, starts, _ends(starts, entries.durations[rows], stages, entries.end), probabilities)
-    _refuse_unnamed_stages(entries, unknown, spans)
+    _refuse_unnamed_stages(entries, unknown, spans, is_marked=_are_markers(entries.durations[rows]))
     return spans
+
+
+def label_meanings(entries: Entries, names: StageNames) -> dict[str, str | None]:
+    """Each label's class, NO_STAGE, or None for an event. A technician's note of "awake" or "REM" is an event."""
+    meanings = {label: names(label) for label in dict.fromkeys(entries.labels)}
+    if entries.only_stages or entries.end is not None or entries.durations.min(initial=np.inf) > _MARKER_SECONDS:
+        return meanings
+    stages = {label for label, name in meanings.items() if name and name != NO_STAGE and not names.stated(label)}
+    bare = {label for label in stages if "stage" not in label.lower()}
+    durations: dict[str, float] = dict.fromkeys(bare, 0)
+    onsets = []
+    for label, onset, duration in zip(entries.labels, entries.onsets.tolist(), entries.durations.tolist(), strict=True):
+        if label in bare:
+            durations[label] = max(durations[label], duration)
+            onsets.append(onset)
+    notes = {label for label in bare if durations[label] <= _MARKER_SECONDS}
+    # Bare words with no durations are scoring only if the file has no better, and they keep to a grid of epochs.
+    if notes == stages and (all(meanings.values()) or (onsets[1:] and _on_grid(np.array(onsets), onsets[0]).all())):
+        return meanings
+    return meanings | dict.fromkeys(notes)
 
 
 def lay_on_epochs(spans: Spans, shift: float, epochs: int, source: str) -> tuple[np.ndarray, np.ndarray | None]:
@@ -90,8 +113,8 @@ def _index(label: str, name: str, classes: tuple[str, ...], source: str) -> int:
 
 
 def _ends(starts: np.ndarray, durations: np.ndarray, stages: np.ndarray, end: float | None) -> np.ndarray:
-    if np.median(durations) > _MARKER_SECONDS:
-        return starts + np.where(durations > 0, durations, EPOCH_SECONDS)
+    if not _are_markers(durations):
+        return starts + np.where(durations > 0, durations, EPOCH_SECONDS * (stages != UNSCORED))
     steps = np.diff(starts)
     step = float(np.median(steps[steps > 0])) if steps.any() else EPOCH_SECONDS
     until_next = np.append(starts[1:], max(starts[-1], end or starts[-1] + min(step, EPOCH_SECONDS)))
@@ -101,25 +124,33 @@ def _ends(starts: np.ndarray, durations: np.ndarray, stages: np.ndarray, end: fl
     return np.where(durations > _MARKER_SECONDS, starts + durations, until_next)
 
 
-def _refuse_unnamed_stages(entries: Entries, unknown: list[str], spans: Spans) -> None:
-    """A label that only ever fills whole epochs with no stage is a stage in other words, not an event."""
+def _are_markers(durations: np.ndarray) -> bool:
+    return bool(np.median(durations) <= _MARKER_SECONDS)
+
+
+def _on_grid(seconds: np.ndarray, origin: float) -> np.ndarray:
+    return (seconds - origin + 1) % EPOCH_SECONDS <= 2
+
+
+def _refuse_unnamed_stages(entries: Entries, unknown: list[str], spans: Spans, is_marked: bool) -> None:
+    """A label that only ever takes the place of a stage is a stage in other words, not an event."""
     if not unknown:
         return
-    off_grid = (entries.onsets - spans.starts[0] + 1) % EPOCH_SECONDS > 2
-    whole_epochs = (entries.durations > 0) & (entries.durations % EPOCH_SECONDS == 0)
-    markers = (entries.durations == 0) & (entries.end is None) & np.isin(entries.onsets, spans.ends)
     before = np.searchsorted(spans.starts, entries.onsets + 1, side="right") - 1
-    staged = (before >= 0) & (spans.ends[before] > entries.onsets + 1)
-    fills = (whole_epochs | markers) & ~off_grid & ~staged
-    events = {label for label, fill in zip(entries.labels, fills.tolist(), strict=True) if not fill}
-    # One such entry at either end of the night is a note, such as "Lights on".
-    inside = fills & (before >= 0) & (entries.onsets < spans.starts[-1])
-    candidates = {label for label, fill in zip(entries.labels, inside.tolist(), strict=True) if fill}
+    in_hole = (before < 0) | (spans.ends[before] <= entries.onsets + 1)
+    if is_marked:
+        fits = (entries.durations <= _MARKER_SECONDS) & ~np.isin(entries.onsets, spans.starts)
+        is_proof = in_hole & (before >= 0) & (entries.onsets < spans.starts[-1])
+    else:
+        fits = is_proof = in_hole & (entries.durations > 0) & (entries.durations % EPOCH_SECONDS == 0)
+    fits = fits & _on_grid(entries.onsets, spans.starts[0])
+    events = set(compress(entries.labels, ~fits))
+    proven, counts = set(compress(entries.labels, is_proof)), Counter(entries.labels)
     for label in unknown:
-        if label not in events and (label in candidates or entries.labels.count(label) > 2):
+        if label not in events and (label in proven or counts[label] > _CHANCE_MARKERS):
             raise InputError(
                 f"{entries.source}: {label[:40]!r} fills epochs that have no stage, so it seems to be one. Say which "
-                f"with codes= or a manifest's stage_codes, as in '{label[:40]}=W', or '{label[:40]}=?' for unscored"
+                f"with codes= or a manifest's stage_codes, as in {label[:40] + '=W'!r} (or =? or ={EVENT})"
             )
 
 
@@ -129,7 +160,7 @@ def _unknown_labels(entries: Entries, unknown: list[str], names: StageNames) -> 
         label = (words or unknown)[0]
         return InputError(
             f"{entries.source}: {label[:40]!r} (value {entries.labels.index(label) + 1}) is not a known stage. Say "
-            f"which it is with codes= or a manifest's stage_codes, as in '{label[:40]}=W'"
+            f"which it is with codes= or a manifest's stage_codes, as in {label[:40] + '=W'!r}"
         )
     codes = sorted({code for code in map(to_code, set(entries.labels)) if code is not None})
     shown = ", ".join(map(str, codes[:12])) + (", ..." if codes[12:] else "")

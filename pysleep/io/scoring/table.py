@@ -13,9 +13,9 @@ from pysleep.io.scoring.stage_names import StageNames
 from pysleep.io.scoring.table_columns import columns_for, label_column, unit_seconds
 from pysleep.io.scoring.times import Column, clock_onsets, parse_time
 from pysleep.io.scoring.value_list import is_comment
-from pysleep.io.tables import Rows, column_key, is_missing
+from pysleep.io.tables import Rows, column_key
 
-_UNITS_CELL = re.compile(r"[\[(].*[\])]|s|secs?|seconds|ms|min")
+_UNIT = re.compile(r"[\[(].+[\])]|s|secs?|seconds|ms|min|hh:mm:ss")
 
 
 def read_table(rows: Rows, top: int, source: str, names: StageNames, column: str | None, events: bool) -> Entries:
@@ -45,14 +45,6 @@ def _columns(rows: Rows, top: int, source: str) -> tuple[list[str], list[Column]
         for number, row in enumerate(rows[top + 1 :], top + 2)
         if not is_comment(row) and row != header  # files joined end to end repeat the header
     }
-    first = next(iter(body), 0)
-    if body and all(is_missing(cell) or _UNITS_CELL.fullmatch(cell) for cell in body[first]) and len(body) > 1:
-        units = body[first] + [""] * width
-        header = [
-            f"{name} {unit}" if _UNITS_CELL.fullmatch(unit) else name for name, unit in zip(header, units, strict=False)
-        ]
-        if columns_for("onset", header):
-            del body[first]
     if not body:
         raise InputError(f"{source}: no rows below the column names")
     for number, row in body.items():
@@ -60,11 +52,19 @@ def _columns(rows: Rows, top: int, source: str) -> tuple[list[str], list[Column]
             if any(row[width:]):
                 raise InputError(f"{source}, row {number}: {len(row)} cells under {width} column names")
             body[number] = (row + [""] * width)[:width]
+    first, units = next(iter(body.items()))
+    if len(body) > 1 and any(_is_unit(units[position]) for position in columns_for("onset", header)[:1]):
+        header = [f"{name} {unit}" if _UNIT.fullmatch(unit) else name for name, unit in zip(header, units, strict=True)]
+        del body[first]
     numbers = list(body)
     return header, [
         Column(list(cells), numbers, f"{source}, column {heading!r}")
         for heading, cells in zip(header, zip(*body.values(), strict=True), strict=True)
     ]
+
+
+def _is_unit(cell: str) -> bool:
+    return cell in ("", "-", "[]") or bool(_UNIT.fullmatch(cell))
 
 
 def _timed(header: list[str], columns: list[Column], labels: list[str], source: str) -> Entries:
@@ -81,6 +81,7 @@ def _timed(header: list[str], columns: list[Column], labels: list[str], source: 
         onsets, clock = clock_onsets(columns[onset], None if date is None else columns[date].cells)
     else:
         onsets = seconds(onset)
+        columns[onset].refuse_other_than_seconds(onsets)
 
     if duration is not None:
         durations = seconds(duration, missing=0)

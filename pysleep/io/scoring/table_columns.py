@@ -64,12 +64,13 @@ def label_column(
 ) -> int:
     """The position of the column to read stages or events from."""
     keys = [column_key(heading) for heading in header]
+    stage_columns, event_columns = columns_for("stage", header), columns_for("event", header)
     if column is not None:
         if column_key(column) not in keys:
             raise InputError(f"{source}: no column {column!r} among {', '.join(filter(None, header))}")
-        return keys.index(column_key(column))
+        named = keys.index(column_key(column))
+        return event_columns[0] if events and event_columns and named in stage_columns else named
 
-    stage_columns, event_columns = columns_for("stage", header), columns_for("event", header)
     # RemLogic repeats the current stage beside every event, so the stages among its events are the ones to read.
     with_stages = [
         position

@@ -9,14 +9,14 @@ import numpy as np
 from pysleep.errors import InputError
 from pysleep.io.clock import DAY_SECONDS, later
 from pysleep.io.scoring.entries import Clock
-from pysleep.io.tables import is_missing, to_number
+from pysleep.io.tables import is_missing, may_mark_thousands, to_number
 
 _STAMP = re.compile(
-    r"(?:(?P<date>\S*\d)[T, ]\s*)?"
+    r"(?:(?P<date>\w[\w/.,\- ]{4,18}\d)[T, ]\s*)?"
     r"(?P<hour>\d{1,3})(?::|\.(?=\d\d\.))(?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d(?:[.,]\d+)?))?"
     r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
 )
-_DATE_ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y")
+_DATE_ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%b %d %Y")
 
 
 class Column:
@@ -39,6 +39,16 @@ class Column:
                 return values
         parsed = {cell: self._value(cell, missing) for cell in dict.fromkeys(self.cells)}
         return np.array([parsed[cell] for cell in self.cells])
+
+    def refuse_other_than_seconds(self, values: np.ndarray) -> None:
+        """Spreadsheets show 1320 as 1,320 or 1.320, and store a time as a fraction of a day."""
+        steps = np.diff(values)
+        if (steps < 0).any() and values.max() < 1000:
+            cell = may_mark_thousands(self.cells, ",") or may_mark_thousands(self.cells, ".")
+            if cell:
+                raise self.refuse(cell, "may have decimals or thousands; export times with no thousands separator")
+        if steps.any() and np.ptp(values) < 2 and np.median(np.abs(steps)) < 0.05:
+            raise self.refuse(self.cells[0], "seems to count days; export seconds, or times such as 22:30:00")
 
     def times_of_day(self) -> tuple[np.ndarray, list[str]]:
         """Seconds since midnight, and the date in each cell or an empty string."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.files import read_bytes
+from pysleep.io.hypnogram.classes import EPOCH_SECONDS
 from pysleep.io.scoring.entries import Entries
 
 
@@ -21,7 +21,6 @@ def read_wfdb(path: Path) -> Entries:
     except ImportError as error:
         raise InputError(f'{path}: WFDB annotations need an extra: pip install ".[wfdb]"') from error
 
-    read_bytes(path)  # for its limit on the size
     record = path.absolute().with_suffix("")
     if "::" in str(record):  # wfdb would take what follows for a URL
         raise InputError(f"{path}: a WFDB file's path cannot hold '::'")
@@ -48,5 +47,5 @@ def read_wfdb(path: Path) -> Entries:
             labels.append(name)
             onsets.append(second)
             durations.append(0.0)
-    end = header.sig_len / header.fs if header and header.sig_len else max(onsets, default=0)
-    return Entries(str(path), labels, np.array(onsets), np.array(durations), end=end)
+    end = header.n_frames / header.fs if header and header.n_frames else max(onsets, default=0) + EPOCH_SECONDS
+    return Entries(str(path), labels, np.array(onsets), np.array(durations), end=end - end % EPOCH_SECONDS)
