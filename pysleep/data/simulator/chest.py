@@ -55,14 +55,8 @@ def ecg(night: Night, breathing: Breathing, beats: np.ndarray, rate: int) -> np.
     # A beat falls between samples, so there is a template for each fraction of a sample.
     time = (np.arange(int(0.7 * rate)) - np.arange(shifts)[:, None] / shifts) / rate - lead_in
     waves = ((0.1, -0.16, 0.025), (-0.12, -0.03, 0.01), (1, 0, 0.012), (-0.22, 0.03, 0.011))
-    templates = np.sum(
-        [
-            height * np.exp(-0.5 * ((time - centre) / width) ** 2)
-            for height, centre, width in (*waves, (night.person.t_wave, 0.25, 0.05))
-        ],
-        axis=0,
-        dtype=np.float32,
-    )
+    height, centre, width = np.array([*waves, (night.person.t_wave, 0.25, 0.05)]).T
+    templates = (np.exp(-0.5 * ((time[..., None] - centre) / width) ** 2) @ height).astype(np.float32)
     onsets = beats - lead_in
     heights = 900 * (1 + 0.08 * np.sin(breathing.phase[(beats * breathing.rate).astype(int)], dtype=np.float32))
     samples = np.zeros(night.seconds * rate, dtype=np.float32)

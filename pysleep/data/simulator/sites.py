@@ -89,7 +89,7 @@ def record(rng: np.random.Generator, night: Night, site: Site) -> list[Trace]:
         hz = round((0.2 + 0.15 * site.hum_pitch) * (100 if rate >= 100 else 5), 1)
         hum = size * site.hum * np.sin(2 * np.pi * hz * np.arange(10 * rate) / rate + rng.uniform(0, 2 * np.pi))
         gain = site.gain * rng.lognormal(0, 0.12)
-        smooth = lfilter(np.float32([gain * (1 - site.smoothing)]), np.float32([1, -site.smoothing]), samples)
+        smooth = lfilter(*np.array([[gain * (1 - site.smoothing), 0], [1, -site.smoothing]], np.float32), samples)
         return (smooth.reshape(-1, len(hum)) + hum.astype(np.float32)).ravel()
 
     def hiss(like: np.ndarray, size: float) -> np.ndarray:

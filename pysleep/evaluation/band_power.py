@@ -1,0 +1,73 @@
+"""The classic spectral features that a learned representation has to beat."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from scipy import fft, signal
+
+from pysleep.data.normaliser import Track, affine
+from pysleep.inference.features import Features
+from pysleep.models.encoders import EPOCH_SECONDS
+
+_FAST_EDGES = (0.5, 2, 4, 8, 12, 16, 30, 45)  # Hz
+_SLOW_EDGES = (0.005, 0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 1)
+_FAST_RATE = 50
+_CONTEXT = 5  # epochs
+_TINY = 1e-6
+# Over the epoch and over its context: absolute and relative log band power, the level and the log spread.
+WIDTH = 2 * (2 * (len(_FAST_EDGES) - 1) + 2)
+
+
+def band_power(
+    tracks: Mapping[str, Track], signals: Mapping[str, Sequence[str]], lookahead: int | None = None
+) -> Features:
+    """Features of each modality in `signals` that the night has, averaged over that modality's signals."""
+    result = Features({}, {})
+    for modality, names in signals.items():
+        if held := [name for name in names if name in tracks]:
+            valid = np.array([tracks[name].valid for name in held])
+            values = np.array([_describe(name, tracks[name], lookahead) for name in held]) * valid[..., None]
+            result.epochs[modality] = torch.tensor(values.sum(0) / valid.sum(0).clip(1)[:, None], dtype=torch.float32)
+            result.valid[modality] = torch.from_numpy(valid.any(0))
+    return result
+
+
+def _describe(name: str, track: Track, lookahead: int | None) -> np.ndarray:
+    gain, level = affine(name, track, live=lookahead is not None)
+    samples = torch.tensor(track.samples).float().numpy() * gain[:, None]
+    rate = samples.shape[1] / EPOCH_SECONDS
+    variance = np.einsum("es,es->e", samples, samples) / samples.shape[1]
+
+    ahead = min(_CONTEXT // 2, _CONTEXT if lookahead is None else lookahead)
+    near = np.arange(len(samples))[:, None] + np.arange(ahead + 1 - _CONTEXT, ahead + 1)
+    inside = (near >= 0) & (near < len(samples))
+    near = near.clip(0, len(samples) - 1)
+    # Only usable neighbours count, so that nothing tells how near a gap is.
+    usable = inside & track.valid[near]
+    shares = (usable / usable.sum(1, keepdims=True).clip(1)).astype(np.float32)
+    wide_level = (shares * level[near]).sum(1)
+    offsets = level[near] - wide_level[:, None]
+    wide_variance = (shares * (variance[near] + offsets**2)).sum(1)
+
+    if rate >= _FAST_RATE:
+        frames = np.lib.stride_tricks.sliding_window_view(samples, round(4 * rate), axis=1)[:, :: round(2 * rate)]
+        power = _bands(frames, rate, _FAST_EDGES).mean(1)
+        wide_power = np.exp(np.einsum("ec,ecb->eb", shares, np.log(power + _TINY)[near]))
+    else:
+        power = _bands(samples, rate, _SLOW_EDGES)
+        joined = (samples[near] + offsets[..., None]) * np.sqrt(_CONTEXT * shares)[..., None]
+        wide_power = _bands(joined.reshape(len(samples), -1), rate, _SLOW_EDGES)
+
+    columns = []
+    for bands, mean, square in ((power, level, variance), (wide_power, wide_level, wide_variance)):
+        absolute = np.log(bands + _TINY)
+        columns += [absolute, absolute - np.log(bands.sum(1, keepdims=True) + _TINY), mean, np.log(square + _TINY)]
+    return np.column_stack(columns)
+
+
+def _bands(frames: np.ndarray, rate: float, edges: Sequence[float]) -> np.ndarray:
+    length = frames.shape[-1]
+    spectrum = fft.rfft(frames * signal.get_window("hann", length).astype(np.float32), norm="forward")
+    member = np.digitize(fft.rfftfreq(length, 1 / rate), edges)[:, None] == np.arange(1, len(edges))
+    return (spectrum.real**2 + spectrum.imag**2) @ member.astype(np.float32)

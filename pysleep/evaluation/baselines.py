@@ -1,0 +1,74 @@
+"""What a model has to beat, fitted on the same splits in the same way."""
+
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pysleep.evaluation import band_power
+from pysleep.evaluation.methods import LinearProbe, Method, Result, one_row
+from pysleep.evaluation.splits import Labelled, Split
+from pysleep.evaluation.store import FeatureStore, View
+from pysleep.evaluation.study import Study
+from pysleep.inference.features import Features
+from pysleep.inference.model import Model
+from pysleep.models.heads import Task
+
+
+def make_baselines(study: Study, model: Model) -> dict[str, Method]:
+    builders: dict[str, Callable[[], Method]] = {
+        "untrained": lambda: study.probe_of(
+            model.untrained(), study.every_modality, "Embedding with the untrained encoder"
+        ),
+        "band_power": lambda: _band_power(study, model),
+        "demographics": lambda: Demographics(study.nights, study.labelled),
+    }
+    return {name: builders[name]() for name in study.baselines}
+
+
+def _band_power(study: Study, model: Model) -> LinearProbe:
+    signals = {name: model.network.MODALITIES[name] for name in study.every_modality}
+    per_night = study.labelled.task.kind == "night"
+
+    def extract(night: int, rows: np.ndarray, lookahead: int | None) -> Features:
+        epochs, valid = band_power.band_power(study.prepared.open(night), signals, lookahead)
+        if not per_night:
+            return Features(*({name: values[rows] for name, values in part.items()} for part in (epochs, valid)))
+        usable = {name: values[valid[name]] for name, values in epochs.items() if valid[name].any()}
+        return one_row({name: torch.cat(torch.std_mean(values, 0, correction=0)) for name, values in usable.items()})
+
+    width = band_power.WIDTH * (2 if per_night else 1)
+    store = FeatureStore(extract, study.labelled.labels, list(signals), width, "Measuring band power", study.scratch)
+    view = View(study.protocol.lookahead)
+    # It is refitted for each set of modalities and never used live, so it need not be ready for a missing sensor.
+    return LinearProbe(study.labelled, store, "concat", (view,), view, alone_weight=0)
+
+
+class Demographics:
+    """Age, sex and site, with a probe for each output so that none reads its own column."""
+
+    def __init__(self, nights: pd.DataFrame, labelled: Labelled) -> None:
+        age = (nights["age"].to_numpy(float, na_value=np.nan) - 50) / 10
+        columns = {"age": np.column_stack([np.nan_to_num(age), np.isnan(age)])}
+        columns |= {name: pd.get_dummies(nights[name], dummy_na=True).to_numpy(float) for name in ("sex", "site")}
+        self.probes = []
+        for index, output in enumerate(labelled.task.outputs):
+            table = torch.tensor(np.hstack([values for name, values in columns.items() if name != output.name]))
+            own = Labelled(Task("night", (output,)), [row[:, [index]] for row in labelled.labels], labelled.person)
+            store = FeatureStore(partial(_table_row, table), own.labels, ["table"], table.shape[1], "")
+            self.probes.append(LinearProbe(own, store))
+
+    def prepare(self, splits: Sequence[Split]) -> None:
+        for probe in self.probes:
+            probe.prepare(splits)
+
+    def run(self, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result:
+        results = [probe.run(splits, ["table"], seed).predictions for probe in self.probes]
+        return Result({night: dict(ChainMap(*(result[night] for result in results))) for night in results[0]}, None)
+
+
+def _table_row(table: torch.Tensor, night: int, rows: np.ndarray, lookahead: int | None) -> Features:
+    return one_row({"table": table[night]})

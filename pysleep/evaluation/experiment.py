@@ -1,0 +1,62 @@
+"""Running a learner, its baselines and its curves over a study's splits, to make a report."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from pysleep.evaluation.curves import Point, run_key, run_points, shared_points
+from pysleep.evaluation.methods import Learner, Method
+from pysleep.evaluation.outcome import Outcome
+from pysleep.evaluation.report import Report
+from pysleep.evaluation.study import Study
+from pysleep.inference.model import Model
+
+
+def evaluate(
+    study: Study,
+    model: Model,
+    learner: Learner,
+    baselines: Mapping[str, Method],
+    verb: str,
+    points: Iterable[Point] = (),
+) -> Report:
+    protocol, modalities = study.protocol, study.modalities
+    splits = study.splits(protocol.seed, protocol.label_fraction)
+    methods = {"model": learner, **baselines}
+    results = {name: method.run(splits, modalities, protocol.seed) for name, method in methods.items()}
+    outcomes = {name: Outcome(study.labelled, each.predictions, protocol.trim_wake) for name, each in results.items()}
+
+    trained_on, fitted = splits[-1].train, results["model"].fitted
+    if len(splits) > 1 or fitted is None:
+        trained_on = study.labelled.draw(np.arange(len(study.nights)), protocol.label_fraction, protocol.seed)
+        fitted = learner.fit(trained_on, modalities, protocol.seed)
+
+    known = {
+        run_key(method, modalities, protocol.label_fraction, protocol.seed): outcomes[name].scores
+        for name, method in methods.items()
+    }
+    tested = study.subjects(np.concatenate([split.test for split in splits]))
+    by = "site" if protocol.folds == "site" else "subject"
+    setup = {
+        "method": verb,
+        "target": [output.name for output in study.task.outputs],
+        "classes": {output.name: list(output.classes) for output in study.task.outputs if output.classes},
+        "recipe": model.network.name,
+        "parameters": model.parameters,
+        "modalities": list(fitted.head.modalities),
+        "fusion": fitted.head.fusion.kind,
+        "protocol": "a test set" if len(splits) == 1 else f"{len(splits)} folds by {by}",
+        "train_subjects": round(np.mean([len(study.subjects(split.train)) for split in splits])),
+        "test_subjects": len(tested),
+        "seen_test_subjects": model.seen(tested),
+        **{name: getattr(protocol, name) for name in ("label_fraction", "lookahead", "trim_wake", "seed")},
+    }
+    return Report(
+        model=model.with_head(fitted.head, study.subjects(trained_on), fitted.network),
+        setup=setup,
+        outcome=outcomes["model"],
+        scores={name: outcome.scores for name, outcome in outcomes.items()},
+        curves=run_points(study, [*shared_points(study, methods), *points], known),
+        subjects=study.nights["subject"].tolist(),
+        remarks=[*study.notes, *filter(None, [fitted.note])],
+    )

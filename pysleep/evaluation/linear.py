@@ -1,0 +1,202 @@
+"""Fitting a head to frozen features: penalised softmax or least squares, in bounded memory and linear time."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from pysleep.evaluation.lbfgs import minimise
+from pysleep.models.fusion import Fusion
+from pysleep.models.heads import Head, Output
+
+# Ridge penalties on the mean loss, from the strongest down.
+PENALTIES = 16 / 4.0 ** np.arange(11)
+# Each modality must also predict alone, with this weight in the loss, so that the head survives missing sensors.
+ALONE_WEIGHT = 0.25
+# The penalty is chosen on a sample of this many rows. The last fit sees every row.
+SAMPLE_ROWS = 30_000
+_MEMORY_BYTES = 2 * 2**30
+_STEPS_IN_MEMORY, _STEPS_FROM_DISK = 60, 12
+_GATE_UNIT = 3.0  # about one over the root of the loss's curvature along the gate
+
+
+class Rows(NamedTuple):
+    features: Tensor  # (modalities, rows, width)
+    present: Tensor  # (modalities, rows)
+    labels: Tensor  # (rows, outputs), NaN where unknown
+    fold: Tensor  # (rows,) for choosing the penalty
+
+    def take(self, index: Tensor) -> "Rows":
+        if index.dtype == torch.bool and index.all():
+            return self
+        return Rows(self.features[:, index], self.present[:, index], self.labels[index], self.fold[index])
+
+
+@torch.enable_grad()
+def fit_head(head: Head, read: Callable[[], Iterable[Rows]], rows: int, alone_weight: float = ALONE_WEIGHT) -> None:
+    """Fit `head` in place. `read` gives about `rows` training rows in parts, and may be called many times."""
+    share = min(1, SAMPLE_ROWS / rows)
+    generator = torch.Generator().manual_seed(0)
+    sample = _joined([part.take(torch.rand(len(part.fold), generator=generator) < share) for part in read()])
+    _measure(head, sample)
+
+    def standardised(part: Rows) -> Rows:
+        part.features.sub_(head.mean.unsqueeze(1)).div_(head.spread.unsqueeze(1))
+        return part._replace(labels=head.standard_labels(part.labels))
+
+    sample = standardised(sample)
+    sample.features.mul_(sample.present.unsqueeze(-1))
+    axes = _principal_axes(sample, shared=len(head.fusion.weight) == 1)
+    fits_in_memory = 4 * rows * head.mean.numel() <= _MEMORY_BYTES
+    kept = [standardised(_joined(group)) for group in _grouped(read())] if share < 1 and fits_in_memory else []
+
+    for index, output in enumerate(head.task.outputs):
+
+        def known(part: Rows, index: int = index) -> Rows:
+            return part._replace(labels=part.labels[:, index]).take(part.labels[:, index].isfinite())
+
+        fit = _Fit(head.fusions[index], output, axes, alone_weight)
+        penalty = _choose_penalty(fit, known(sample))
+        fit.solve([known(sample)].__iter__, penalty, _STEPS_IN_MEMORY)
+        if share < 1:
+            # More epochs from the same people need less of a penalty, though not in proportion.
+            fit.solve(
+                lambda: map(known, kept or map(standardised, read())),
+                penalty * share**0.5,
+                _STEPS_IN_MEMORY if kept else _STEPS_FROM_DISK,
+            )
+
+
+class _Fit:
+    """One output's optimisation. L-BFGS works along the features' principal axes, where few steps are needed."""
+
+    def __init__(self, fusion: Fusion, output: Output, axes: tuple[Tensor, Tensor], alone_weight: float) -> None:
+        self.fusion, self.output, self.axes, self.alone_weight = fusion, output, axes, alone_weight
+
+    def fork(self) -> "_Fit":
+        return _Fit(copy.deepcopy(self.fusion), self.output, self.axes, self.alone_weight)
+
+    @torch.no_grad()
+    def errors(self, rows: Rows) -> Tensor:
+        votes = self.fusion.vote(rows.features, self.fusion.weight)
+        return self.output.errors(self.fusion.count(votes, rows.present), rows.labels)
+
+    def solve(self, parts: Callable[[], Iterable[Rows]], penalty: float, calls: int, tolerance: float = 1e-6) -> None:
+        fusion, (variances, directions) = self.fusion, self.axes
+        count, curvature = len(fusion.gate), 0.1 if self.output.classes else 1
+        scale = ((curvature * variances + penalty) / len(fusion.weight)).rsqrt().unsqueeze(1)
+        units = {fusion.bias: (count / curvature) ** 0.5}
+        if count > 1 and self.alone_weight:  # otherwise the weights can do all that these could
+            units |= {tensor: _GATE_UNIT for tensor in (fusion.gate, fusion.agreement) if tensor.requires_grad}
+        tensors = [fusion.weight, *units]
+
+        @torch.no_grad()
+        def place(point: Tensor) -> None:
+            weight, *others = point.split([tensor.numel() for tensor in tensors])
+            fusion.weight.copy_((weight.view_as(fusion.weight) * scale) @ directions.mT)
+            for (tensor, unit), values in zip(units.items(), others, strict=True):
+                tensor.copy_(unit * values.view_as(tensor))
+
+        def loss(point: Tensor) -> tuple[float, Tensor]:
+            place(point)
+            total, rows = 0.0, 0
+            for part in parts():
+                total, rows = total + _backward(self._summed_loss(part)), rows + len(part.labels)
+            total += _backward(self._summed_penalty(penalty, rows))
+            weight, *others = (tensor.grad for tensor in tensors)
+            fusion.zero_grad()
+            gradients = [weight @ directions * scale, *map(torch.mul, others, units.values())]
+            return total / rows, parameters_to_vector(gradients) / rows
+
+        start = [fusion.weight @ directions / scale, *(tensor / unit for tensor, unit in units.items())]
+        place(minimise(loss, parameters_to_vector(start).detach(), calls, tolerance))
+
+    def _summed_loss(self, rows: Rows) -> Tensor:
+        votes = self.fusion.vote(rows.features, self.fusion.weight)
+        if len(votes) == 1:
+            return self.output.errors(votes[0], rows.labels).sum()
+        together = self.output.errors(self.fusion.count(votes, rows.present), rows.labels).sum()
+        if not self.alone_weight:
+            return together
+        alone = (self.output.errors(votes, rows.labels) * rows.present).sum() / len(votes)
+        return (1 - self.alone_weight) * together + self.alone_weight * alone
+
+    def _summed_penalty(self, penalty: float, rows: int) -> Tensor:
+        """A ridge on the weights as they act, after the gate, so that the gate is no way round it."""
+        fusion, count = self.fusion, len(self.fusion.gate)
+        squares = fusion.weight.square().sum((1, 2))
+        # A light pull on the rest keeps an absent class, or a useless sensor, at a finite place.
+        prior = 0.01 * fusion.bias.square().mean()
+        if count > 1:
+            shares = fusion.shares(torch.ones(count, 1, dtype=torch.bool))[:, 0]
+            squares = squares * ((1 - self.alone_weight) * shares.square() + self.alone_weight / count)
+            prior = prior + fusion.gate.square().mean() + 0.2 * fusion.agreement.square()
+        return rows * penalty / 2 * squares.sum() + (1 + 1e-3 * rows) * prior
+
+
+def _backward(loss: Tensor) -> float:
+    loss.backward()
+    return loss.item()
+
+
+def _choose_penalty(fit: _Fit, rows: Rows) -> float:
+    """Weaken the penalty while the loss on held-out folds falls. That loss rewards calibration too."""
+    folds = [rows.take(rows.fold == fold) for fold in rows.fold.unique()]
+    if len(folds) < 2:
+        return 1.0
+    fits = [fit.fork() for _ in folds]
+    best, least = 0, np.inf
+    for turn, penalty in enumerate(PENALTIES):
+        loss = 0.0
+        for held_out, each in zip(folds, fits, strict=True):
+            each.solve([fold for fold in folds if fold is not held_out].__iter__, penalty, _STEPS_IN_MEMORY // 2, 1e-4)
+            loss += float(each.errors(held_out).sum())
+        if loss < least:
+            best, least = turn, loss
+            fit.fusion.load_state_dict(fits[0].fusion.state_dict())
+        elif loss > 1.02 * least or turn > best + 1:
+            break
+    return float(PENALTIES[best])
+
+
+def _measure(head: Head, rows: Rows) -> None:
+    for slot, (features, present) in enumerate(zip(rows.features, rows.present, strict=True)):
+        if present.any():
+            head.mean[slot], head.spread[slot] = _mean_and_spread(features[present])
+    for index, (output, labels) in enumerate(zip(head.task.outputs, rows.labels.T, strict=True)):
+        if not output.classes:
+            head.label_mean[index], head.label_spread[index] = _mean_and_spread(labels[labels.isfinite()])
+
+
+def _mean_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
+    mean = values.mean(0)
+    spread = (values - mean).square_().mean(0).sqrt()
+    return mean, torch.where(spread > 1e-6 * (1 + mean.abs()), spread, 1)
+
+
+def _principal_axes(rows: Rows, shared: bool) -> tuple[Tensor, Tensor]:
+    features = rows.features[:, :: max(1, len(rows.fold) // 8000)]
+    covariance = features.mT @ features / features.shape[1]
+    variances, directions = torch.linalg.eigh((covariance.mean(0, keepdim=True) if shared else covariance).double())
+    return variances.clamp(min=0).float(), directions.float()
+
+
+def _joined(parts: Sequence[Rows]) -> Rows:
+    features, present, labels, fold = zip(*parts, strict=True)
+    return Rows(torch.cat(features, 1), torch.cat(present, 1), torch.cat(labels), torch.cat(fold))
+
+
+def _grouped(parts: Iterable[Rows]) -> Iterator[list[Rows]]:
+    """Nights in groups that are large enough for the cost of a call not to matter."""
+    group: list[Rows] = []
+    for part in parts:
+        group.append(part)
+        if sum(len(each.fold) for each in group) >= 8192:
+            yield group
+            group = []
+    if group:
+        yield group

@@ -1,0 +1,149 @@
+"""A method is fitted on training nights and predicts others. The linear probe is one; fine-tuning is another."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from pysleep.data.normaliser import Track
+from pysleep.errors import InputError
+from pysleep.evaluation.linear import ALONE_WEIGHT, Rows, fit_head
+from pysleep.evaluation.splits import Labelled, Split
+from pysleep.evaluation.store import FeatureStore, View
+from pysleep.inference.features import Features
+from pysleep.inference.model import Model
+from pysleep.models.heads import Head
+from pysleep.recipes.recipe import Recipe
+
+# A head also learns from this share of the epochs as a live stream would see them.
+LIVE_SAMPLE = View(lookahead=0, stride=4)
+
+Opener = Callable[[int], Mapping[str, Track]]
+# Per night and output: (rows, classes) probabilities or (rows, 1) numbers, NaN where there is no prediction.
+Predictions = dict[int, dict[str, np.ndarray]]
+
+
+class Fitted(NamedTuple):
+    head: Head
+    network: Recipe | None = None  # if it changed
+    note: str = ""  # for the report
+
+
+class Result(NamedTuple):
+    predictions: Predictions  # for the test nights of every split
+    fitted: Fitted | None  # on the last split
+
+
+class Method(Protocol):
+    def prepare(self, splits: Sequence[Split]) -> None:
+        """Compute the features that these splits will need, under one progress bar."""
+
+    def run(self, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result: ...
+
+
+class Learner(ABC):
+    """A method whose outcome can be kept as a model."""
+
+    @abstractmethod
+    def prepare(self, splits: Sequence[Split]) -> None: ...
+
+    @abstractmethod
+    def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted: ...
+
+    @abstractmethod
+    def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions: ...
+
+    def run(self, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result:
+        self.prepare(splits)
+        predictions: Predictions = {}
+        for train, test in splits:
+            fitted = self.fit(train, modalities, seed)
+            predictions |= self.predict(fitted, test)
+        return Result(predictions, fitted)
+
+
+@dataclass(frozen=True)
+class LinearProbe(Learner):
+    labelled: Labelled
+    store: FeatureStore
+    fusion: str = "concat"
+    train_views: tuple[View, ...] = (View(),)
+    test_view: View = View()  # noqa: RUF009
+    alone_weight: float = ALONE_WEIGHT
+
+    def prepare(self, splits: Sequence[Split]) -> None:
+        training = [(night, view) for split in splits for night in split.train.tolist() for view in self.train_views]
+        self.store.fill(training + [(night, self.test_view) for split in splits for night in split.test.tolist()])
+
+    def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted:
+        self.prepare([Split(nights, nights[:0])])
+        store, labelled = self.store, self.labelled
+        parts = [(night, view) for night in nights.tolist() for view in self.train_views]
+        counts = np.array([[store.count(*part, name) for name in modalities] for part in parts])
+        # A modality that no training night has would vote at random, so the head does without it.
+        held = [name for name, count in zip(modalities, counts.sum(0), strict=True) if count]
+        if not held:
+            raise InputError(f"No training night has a labelled, usable epoch of {', '.join(modalities)}.")
+        folds = labelled.inner_folds(nights, 5 if labelled.task.kind == "night" else 3, seed)
+
+        def read() -> Iterator[Rows]:
+            for night, view in parts:
+                features, present, rows = store.read(night, view, held)
+                yield Rows(
+                    features, present, *map(torch.from_numpy, (labelled.labels[night][rows], folds[night][rows]))
+                )
+
+        head = Head(labelled.task, held, store.width, self.fusion)
+        fit_head(head, read, int(counts.max(1).sum()), self.alone_weight)
+        return Fitted(head)
+
+    @torch.no_grad()
+    def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions:
+        self.prepare([Split(nights[:0], nights)])
+        predictions: Predictions = {}
+        for night in nights.tolist():
+            features, present, rows = self.store.read(night, self.test_view, fitted.head.modalities)
+            length = len(self.labelled.labels[night])
+            own = {each.name: np.full((length, each.width), np.nan, np.float32) for each in fitted.head.task.outputs}
+            if len(rows):
+                for name, values in fitted.head.predict(features.transpose(0, 1), present.T).items():
+                    own[name][rows] = values.numpy()
+            predictions[night] = own
+        return predictions
+
+    def with_labels(self, labels: Sequence[np.ndarray]) -> "LinearProbe":
+        """The same features, with some labels hidden."""
+        return replace(self, labelled=replace(self.labelled, labels=labels))
+
+
+def frozen_probe(
+    model: Model,
+    labelled: Labelled,
+    open_night: Opener,
+    modalities: Sequence[str],
+    *,
+    fusion: str,
+    lookahead: int | None = None,
+    title: str = "",
+    folder: Path | None = None,
+) -> LinearProbe:
+    """A linear probe on a model's features."""
+    per_night = labelled.task.kind == "night"
+
+    def extract(night: int, rows: np.ndarray, lookahead: int | None) -> Features:
+        if not per_night:
+            return model.features(open_night(night), modalities, lookahead, at=rows)
+        return one_row(model.night_features(open_night(night), modalities))
+
+    store = FeatureStore(extract, labelled.labels, modalities, model.network.feature_width, title, folder)
+    return LinearProbe(labelled, store, fusion, (View(),) if per_night else (View(), LIVE_SAMPLE), View(lookahead))
+
+
+def one_row(vectors: Mapping[str, torch.Tensor]) -> Features:
+    """A night's summaries, as the features of its one row of labels."""
+    present = torch.ones(1, dtype=torch.bool)
+    return Features({name: vector[None] for name, vector in vectors.items()}, dict.fromkeys(vectors, present))

@@ -1,0 +1,220 @@
+"""A cohort with its labels and splits, checked before any long work starts."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pysleep.data.cache import Prepared, prepare_cache
+from pysleep.data.normaliser import Track
+from pysleep.data.scan import scan
+from pysleep.data.split import subject_groups
+from pysleep.errors import InputError, InputWarning
+from pysleep.evaluation.methods import LinearProbe, frozen_probe
+from pysleep.evaluation.splits import Labelled, Split
+from pysleep.evaluation.targets import read_target
+from pysleep.inference.model import Modalities, Model
+from pysleep.models.fusion import FUSIONS
+
+BASELINES = ("untrained", "band_power", "demographics")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """The arguments that `probe` and `finetune` share. docs/evaluation.md explains each."""
+
+    folds: int | str | None
+    modalities: Modalities
+    fusion: str | None
+    label_fraction: float
+    lookahead: int | None
+    trim_wake: float | None
+    baselines: bool | str | Sequence[str]
+    modality_sets: Sequence[Modalities]
+    label_fractions: Sequence[float]
+    repeats: int
+    seed: int
+    cache: str | Path | None
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> "Protocol":
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        wanted = {
+            "folds": (self.folds in (None, "site") or _is_whole(self.folds, 2), "a number from 2 up, or 'site'"),
+            "fusion": (self.fusion in (None, *FUSIONS), f"one of {', '.join(FUSIONS)}"),
+            "label_fraction": (_is_share(self.label_fraction), "above 0 and at most 1"),
+            "label_fractions": (
+                np.ndim(self.label_fractions) == 1 and all(map(_is_share, self.label_fractions)),
+                "a list of numbers above 0 and at most 1",
+            ),
+            "modality_sets": (isinstance(self.modality_sets, list | tuple), "a list, such as ['EEG', ['ecg', 'resp']]"),
+            "trim_wake": (
+                self.trim_wake is None or (type(self.trim_wake) in (int, float) and 0 <= self.trim_wake < np.inf),
+                "a number of minutes",
+            ),
+            "repeats": (_is_whole(self.repeats, 1), "a whole number from 1 up"),
+            "seed": (_is_whole(self.seed, 0), "a whole number from 0 up"),
+        }
+        for name, (is_fine, meaning) in wanted.items():
+            if not is_fine:
+                raise InputError(f"{name}={getattr(self, name)!r} must be {meaning}.")
+
+
+class Study:
+    def __init__(
+        self,
+        model: Model,
+        data: Any,
+        test: Any,
+        target: str | Sequence[str],
+        protocol: Protocol,
+        first_fold_only: bool = False,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise InputError(f"model must come from `pretrain` or `load`, and is a {type(model).__name__}.")
+        if test is not None and protocol.folds is not None:
+            raise InputError(f"Give either test= or folds={protocol.folds!r}, not both.")
+        self.protocol, self.rates, self.first_fold_only = protocol, model.rates, first_fold_only
+        self.modalities = model.select(protocol.modalities)
+        self.modality_sets = [model.select(names) for names in protocol.modality_sets]
+        model.check_lookahead(protocol.lookahead)
+
+        sides = [scan(data)] if test is None else [scan(data), scan(test)]
+        nights = pd.concat(sides, ignore_index=True)
+        self.task, labels, self.notes = read_target(nights, target)
+        self._check_options()
+        nights = nights.assign(_row=nights.index, _person=subject_groups(nights), _test=nights.index >= len(sides[0]))
+        self.has_test = test is not None
+        _require_separate(nights)
+        self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no known label")
+
+        self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
+        self.scratch = self.prepared.folder
+        held = _held(model, self.prepared)
+        for names in (self.modalities, *self.modality_sets):
+            if not held[list(names)].any(axis=None):
+                raise InputError(f"No labelled night has {' or '.join(names)}.")
+        self.modalities = tuple(name for name in self.modalities if held[name].any())
+        self.every_modality = model.select([*self.modalities, *(name for each in self.modality_sets for name in each)])
+        if self.task.kind != "night":
+            for row, epochs in zip(self.prepared.nights["_row"], self.prepared.epochs, strict=True):
+                missing = ((0, max(0, epochs - len(labels[row]))), (0, 0))
+                labels[row] = np.pad(labels[row][:epochs], missing, constant_values=np.nan)
+        usable = held[list(self.modalities)].any(axis=1)
+        self._keep(self.prepared.nights, usable.tolist(), labels, f"have no usable {' or '.join(self.modalities)}")
+        if not usable.all():
+            self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
+        _require_separate(self.nights.assign(_person=self.prepared.keys))  # the same recording under two names
+
+    def splits(self, seed: int, fraction: float = 1.0) -> list[Split]:
+        labelled, folds = self.labelled, self.protocol.folds
+        if self.has_test:
+            is_test = self.nights["_test"].to_numpy()
+            splits = [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
+        elif folds == "site":
+            splits = labelled.leave_one_site_out(pd.factorize(self.nights["site"])[0])
+        else:
+            splits = labelled.folds(int(folds or 5), seed)[: 1 if self.first_fold_only else None]
+        return [Split(labelled.draw(train, fraction, seed), test) for train, test in splits]
+
+    def probe_of(self, model: Model, modalities: Sequence[str], title: str) -> LinearProbe:
+        """A linear probe on this study's nights, for any model."""
+        prepared = self.prepared
+        if model.rates != self.rates:
+            prepared = prepare_cache(self.nights, model.rates, self.protocol.cache)
+        places = dict(zip(prepared.nights["_row"], prepared.nights.index, strict=True))
+        return frozen_probe(
+            model,
+            self.labelled,
+            partial(_open, prepared, [places.get(row) for row in self.nights["_row"]]),
+            modalities,
+            fusion=self.protocol.fusion or model.config.fusion,
+            lookahead=self.protocol.lookahead,
+            title=title,
+            folder=self.scratch,
+        )
+
+    def subjects(self, nights: np.ndarray) -> list[str]:
+        return self.nights["subject"].iloc[nights].unique().tolist()
+
+    def _check_options(self) -> None:
+        protocol, kind = self.protocol, self.task.kind
+        if protocol.trim_wake is not None and kind != "stage":
+            raise InputError("trim_wake applies to sleep stages only.")
+        if protocol.lookahead is not None and kind == "night":
+            raise InputError("lookahead applies to stages and events, not to one value a night.")
+        possible = BASELINES if kind == "night" else BASELINES[:-1]
+        if isinstance(asked := protocol.baselines, bool):
+            asked = possible if asked else ()
+        self.baselines = [asked] if isinstance(asked, str) else list(asked)
+        for name in set(self.baselines) - set(possible):
+            raise InputError(f"There is no baseline {name!r} for this target. There are: {', '.join(possible)}.")
+
+    def _keep(self, nights: pd.DataFrame, kept: list[bool], labels: list[np.ndarray], reason: str) -> None:
+        """Narrow the study to these nights, and check that every split still makes sense."""
+        self.nights = nights[np.array(kept)].reset_index(drop=True)
+        person = np.unique(self.nights["_person"], return_inverse=True)[1]
+        self.labelled = Labelled(self.task, [labels[row] for row in self.nights["_row"]], person)
+        dropped = f"{len(nights) - len(self.nights)} of {len(nights)} nights {reason}"
+        try:
+            self._check_splits()
+        except InputError as error:
+            raise InputError(str(error) if all(kept) else f"{error} ({dropped}.)") from None
+        if not all(kept):
+            self.notes.append(f"{dropped}, and were left out.")
+            first = nights["path"][~np.array(kept)].iloc[0]
+            warnings.warn(f"{self.notes[-1]} The first is {first}.", InputWarning, stacklevel=4)
+
+    def _check_splits(self) -> None:
+        nights, labelled = self.nights, self.labelled
+        if self.has_test:
+            if nights["_test"].nunique() < 2:
+                raise InputError(f"No {'training' if nights['_test'].any() else 'test'} night is left.")
+        elif (people := len(set(labelled.person))) < (
+            2 if self.protocol.folds in (None, "site") else self.protocol.folds
+        ):
+            raise InputError(f"Too few subjects to split: {people}. Give more, fewer folds=, or a test= set.")
+        elif self.protocol.folds == "site" and (nights["site"].isna().any() or nights["site"].nunique() < 2):
+            raise InputError("folds='site' needs a site for every night, and at least two sites.")
+        else:
+            labelled.require_variety(np.arange(len(nights)), "in the cohort")
+        for train, _ in self.splits(self.protocol.seed):
+            labelled.require_variety(train, "on the training side of a split")
+
+
+def _require_separate(nights: pd.DataFrame) -> None:
+    shared = nights[nights["_test"] & nights["_person"].isin(nights["_person"][~nights["_test"]])]["subject"].unique()
+    if len(shared):
+        raise InputError(
+            f"{len(shared)} of the test subjects, such as {shared[0]!r}, are in the training data too. "
+            "Use pysleep.split, or give different people different `subject` values."
+        )
+
+
+def _held(model: Model, prepared: Prepared) -> pd.DataFrame:
+    """Which nights have a usable epoch of which modality."""
+    signals = model.network.MODALITIES
+    return pd.DataFrame(
+        {name: np.any([prepared.usable[each] for each in signals[name]], 0) for name in model.modalities}
+    )
+
+
+def _open(prepared: Prepared, places: list[int | None], night: int) -> dict[str, Track]:
+    place = places[night]
+    return {} if place is None else prepared.open(place)
+
+
+def _is_whole(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and int(value) >= least
+
+
+def _is_share(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) <= 1

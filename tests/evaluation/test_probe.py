@@ -1,0 +1,152 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+import pysleep
+from pysleep.errors import InputError, InputWarning
+from pysleep.evaluation import study
+from pysleep.inference.model import Model
+from pysleep.recipes import configure
+
+
+@pytest.fixture(scope="module")
+def report(model, nights):
+    return pysleep.probe(model, nights[:4], test=nights[4:])
+
+
+def test_stages_are_learned_and_stand_beside_the_baselines(report):
+    assert 0.25 < report.metrics["kappa"] < 0.85
+    assert report.baselines["band_power"]["kappa"] > 0.3
+    # This model is untrained, so that baseline must come out the same.
+    assert report.baselines["untrained"]["kappa"] == pytest.approx(report.metrics["kappa"])
+    assert "NOT clearly different from untrained" in str(report)
+    table = report.predictions
+    assert report.metrics["kappa"] == pytest.approx(cohen_kappa_score(table.truth, table.predicted))
+
+
+@pytest.mark.parametrize("lookahead", [None, 0])
+def test_the_saved_model_says_what_was_scored(model, nights, tmp_path, lookahead):
+    report = pysleep.probe(model, nights[:3], test=nights[3:4], lookahead=lookahead, baselines=False)
+    report.model.save(tmp_path)
+    said = pysleep.load(tmp_path).predict(nights.path[3], lookahead=lookahead).probabilities
+    assert said == pytest.approx(report.predictions.filter(like="p_").to_numpy(), abs=5e-3)
+
+
+def test_the_report_counts_test_subjects_that_the_model_has_seen(report, nights):
+    assert report.setup["seen_test_subjects"] == 0
+    again = pysleep.probe(report.model, nights[5:7], test=nights[2:5], modalities="resp", baselines=False)
+    assert "had seen 2 of the 3 test subjects" in str(again)
+
+
+def test_trimming_changes_the_metric_and_not_the_head(report, model, nights):
+    trimmed = pysleep.probe(model, nights[:4], test=nights[4:], trim_wake=0, baselines=False)
+    assert trimmed.model.head.fusion.weight.equal(report.model.head.fusion.weight)
+    assert len(trimmed.predictions) < len(report.predictions)
+    assert "wake more than 0 minutes" in str(trimmed)
+
+
+def test_every_curve_comes_from_one_embedding_of_each_night(model, nights, monkeypatch, tmp_path):
+    calls, features = [], Model.features
+    monkeypatch.setattr(Model, "features", lambda self, *a, **k: calls.append(self) or features(self, *a, **k))
+    recipe, config = configure("sleep2vec", "tiny", {})
+    other = Model(recipe.untrained(config, ["eeg"]))
+    report = pysleep.probe(
+        model,
+        nights[:4],
+        test=nights[4:6],
+        baselines=False,
+        modality_sets=["EEG", "ANS"],
+        leave_one_out=True,
+        modality_curve=True,
+        label_fractions=[0.02, 0.5],
+        repeats=2,
+        compare={"other": other},
+    )
+    assert calls.count(model) == 2 * 4 + 2  # a training night also has its live sample
+    curves = dict(list(report.curves.groupby("curve")))
+    assert curves["modality_count"].x.tolist() == [1, 1, 1, 2, 2, 2, 3]
+    assert curves["leave_one_out"].setting.tolist() == ["all", "without eeg", "without emg", "without resp"]
+    assert curves["label_fraction"].train_subjects.tolist() == [1, 1, 2, 2]
+    assert curves["model_size"].x.tolist() == [model.parameters, other.parameters]
+    assert curves["modality_sets"].kappa.is_monotonic_decreasing
+    assert report.save(tmp_path).read_text().count("<img") == 3 + 5 + 2
+
+
+def test_events_with_one_site_left_out_at_a_time(model, nights):
+    scored = nights.assign(events=nights.path)
+    report = pysleep.probe(model, scored, "event:Apnea", folds="site", modalities="resp", baselines="band_power")
+    assert report.setup["protocol"] == "3 folds by site"
+    assert report.baselines["band_power"]["auroc"] > 0.75
+    assert report.predictions.subject.nunique() == report.model.seen(nights.subject) == 9
+
+
+def test_demographics_never_read_the_column_that_they_predict(model, nights):
+    table = nights.assign(age=[30, 70, 35, 72, 75, 33, 31, 71, 74])
+    table["old"] = table.age > 50
+    report = pysleep.probe(model, table, ["old", "age"], folds=3, modalities="resp", baselines="demographics")
+    assert report.baselines["demographics"]["old/auroc"] > 0.9
+    assert report.baselines["demographics"]["age/mae"] > 10
+
+
+def test_nights_with_no_label_are_left_out_and_counted(model, nights):
+    table = nights.assign(osa=nights.osa.where(nights.index > 1))
+    with pytest.warns(InputWarning, match="2 of 9 nights have no known label"):
+        report = pysleep.probe(model, table, "osa", folds=2, modalities="resp", baselines=False)
+    assert set(report.predictions.subject) == set(nights.subject[2:])
+
+
+def test_users_text_stays_text_and_subjects_stay_out(model, nights, tmp_path):
+    name = "=<script>$\\x$</script>"
+    table = nights.assign(**{name: np.where(nights.osa, "<b>病", "@no")})
+    report = pysleep.probe(model, table, [name, "age"], folds=2, modalities="resp", baselines=False)
+    page = report.save(tmp_path).read_text(encoding="utf-8")
+    assert "&lt;script&gt;" in page
+    assert not re.search(r"<script|<b>|src=\"(?!data:)", page)
+    assert not pd.read_csv(tmp_path / "metrics.csv").metric.str.startswith("=").any()
+    saved = json.loads((tmp_path / "report.json").read_text(), parse_constant=pytest.fail)
+    assert saved["metrics"]["age/mae"] == report.metrics["age/mae"]
+    assert not any(re.search(r"sim00\d[\"',<-]", path.read_text(encoding="utf-8")) for path in tmp_path.iterdir())
+    with pytest.raises(InputError, match="exists"):
+        report.save(tmp_path)
+
+
+@pytest.mark.parametrize("verb", ["probe", "finetune"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda n: {"data": n[:1]}, "Too few subjects"),
+        (lambda n: {"folds": 10}, "Too few subjects"),
+        (lambda n: {"data": n.assign(osa=1), "target": "osa"}, "fewer than two different values"),
+        (lambda n: {"data": n.assign(osa=n.index == 0), "target": "osa", "folds": 3}, "on the training side"),
+        (lambda n: {"target": "ossa"}, "Did you mean 'osa'"),
+        (lambda n: {"target": "event:Snore"}, "annotations found: 'Apnea'"),
+        (lambda n: {"target": ["stage", "osa"]}, "only per-night columns"),
+        (lambda n: {"modalities": ["spo2"]}, "no modality 'spo2'"),
+        (lambda n: {"data": n[:5], "test": n[4:]}, "'sim005', are in the training data too"),
+        (lambda n: {"data": n.assign(site="one"), "folds": "site"}, "at least two sites"),
+        (lambda n: {"label_fraction": 5}, "label_fraction=5"),
+        (lambda n: {"baselines": "demographics"}, "no baseline"),
+        (lambda n: {"target": "osa", "lookahead": 0}, "lookahead applies"),
+    ],
+)
+def test_bad_requests_fail_before_any_long_work(model, nights, monkeypatch, verb, change, message):
+    monkeypatch.setattr(study, "prepare_cache", pytest.fail)
+    with pytest.raises(InputError, match=message):
+        getattr(pysleep, verb)(model, **{"data": nights} | change(nights))
+
+
+def test_a_copy_of_a_training_night_cannot_be_tested_on(model, nights, tmp_path):
+    copy = nights[:1].assign(path=shutil.copy(nights.path[0], str(tmp_path / "copy.edf")), subject="another")
+    with pytest.raises(InputError, match="in the training data too"):
+        pysleep.probe(model, nights[:2], test=copy)
+
+
+def test_the_band_power_baseline_is_strong_on_real_eeg(model, real_data):
+    nights = pysleep.scan(real_data / "cohorts" / "ucddb" / "nights.csv")
+    report = pysleep.probe(model, nights[nights.subject.isin(["018", "022"])], baselines="band_power")
+    assert report.baselines["band_power"]["kappa_within_person"] > 0.7

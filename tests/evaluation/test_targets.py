@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pysleep.errors import InputError, InputWarning
+from pysleep.evaluation.targets import mark_epochs, read_target
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("cells", "name", "classes", "labels"),
+    [
+        ([1, 0, None], "x", ("0", "1"), [1, 0, NAN]),
+        ([True, False, None], "x", ("False", "True"), [1, 0, NAN]),
+        (["Yes", " no", "yes", "unknown", "N/A", ""], "x", ("no", "Yes"), [1, 0, 1, NAN, NAN, NAN]),
+        (["case", "control"], "X", ("control", "case"), [1, 0]),
+        (["none", "mild", "severe"], "x", ("none", "mild", "severe"), [0, 1, 2]),
+        ([0, 3, 1], "x", ("0", "1", "3"), [0, 2, 1]),
+        ([0, 3, 1], "x:number", (), [0, 3, 1]),
+        ([31.5, 4, None, 60], "x", (), [31.5, 4, NAN, 60]),
+        ([100, 300, 200], "x:classes", ("100", "200", "300"), [0, 2, 1]),
+    ],
+)
+def test_columns(cells, name, classes, labels):
+    target = read_target(pd.DataFrame({"x": cells}), name)
+    assert target.task.outputs[0].classes == classes
+    np.testing.assert_array_equal(np.ravel(target.labels), labels)
+
+
+def test_stray_text_among_numbers_is_named():
+    with pytest.raises(InputError, match="'ahi' should hold numbers, and holds '>30'"):
+        read_target(pd.DataFrame({"ahi": [3, 12.5, ">30"]}), "ahi")
+
+
+@pytest.mark.parametrize(
+    ("onset", "duration", "marked"),
+    [
+        (30, 30, [1]),
+        (27, 20, [1]),
+        (20, 20, [0, 1]),
+        (29, 3, [1]),
+        (30, 0, [1]),
+        (0, 0, [0]),
+        (-50, 10, []),
+        (85, 99, [2]),
+    ],
+)
+def test_which_epochs_an_event_marks(onset, duration, marked):
+    assert np.flatnonzero(mark_epochs(np.array([onset]), np.array([duration]), 3)).tolist() == marked
+
+
+def test_merged_stages(nights):
+    five, four, three = (
+        read_target(nights[:2], name).labels[0][:, 0].astype(int) for name in ("stage", "stage4", "stage3")
+    )
+    assert four.tolist() == np.array([0, 1, 1, 2, 3])[five].tolist()
+    assert three.tolist() == np.array([0, 1, 1, 1, 2])[five].tolist()
+
+
+def test_a_stage_that_never_occurs_hints_at_wrong_codes(nights, tmp_path):
+    (tmp_path / "stages.txt").write_text("W\nN1\nN2\n" * 30)
+    with pytest.warns(InputWarning, match="N3 or REM"):
+        read_target(nights[:1].assign(hypnogram=str(tmp_path / "stages.txt")), "stage")
+
+
+def test_a_night_that_nobody_scored_for_events_is_unknown(nights, tmp_path):
+    rows = nights[:3].copy()
+    for index, name in enumerate(("Obstructive Apnoea", "Hypopnea", "Lights off")):
+        (tmp_path / f"{index}.csv").write_text(f"onset,duration,event\n35,20,{name}\n")
+    rows["events"] = [str(tmp_path / f"{index}.csv") for index in range(3)]
+    assert [np.flatnonzero(each).tolist() for each in read_target(rows, "event:apnea").labels] == [[1], [], []]
+    assert [each.sum() for each in read_target(rows, "event:Apnea|Hypopnea").labels] == [1, 1, 0]
+
+    rows = rows.drop(columns="events").assign(hypnogram=rows["events"])
+    assert [len(each) for each in read_target(rows, "event:Lights off").labels] == [0, 0, 90]
