@@ -1,5 +1,6 @@
 """A cohort as a table with a row per night."""
 
+import re
 import warnings
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pysleep.data.cohort import labels
-from pysleep.data.cohort.columns import COLUMNS, as_text, is_scanned, set_aside, texts
+from pysleep.data.cohort.columns import COLUMNS, FINDINGS, as_text, is_scanned, set_aside, texts
 from pysleep.data.cohort.discovery import gather
 from pysleep.data.cohort.people import add_people
 from pysleep.data.cohort.settings import overrides_by_site
@@ -18,6 +19,7 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.io.montage import SOURCES, UNUSED, check_overrides, choose_channels, describe
 from pysleep.progress import progress_bar
 
+_VALUE = re.compile(r"[\d.,]+|true|false|yes|no|(ab)?normal", re.IGNORECASE)
 _TEXT_COLUMNS = [name for name in COLUMNS if name not in ("path", "age", "hours")]
 
 
@@ -43,7 +45,7 @@ def scan(
         metadata_key: The sheet's column to join by. By default it is found from the values.
         stage_codes: The table for hypnograms of bare integers, such as "nsrr"; or {site: table}.
         stage_column: The column to read in hypnograms that have several; or {site: column}.
-        check_scoring: Read every hypnogram, where otherwise 50 of each kind are read.
+        check_scoring: Read every night's scoring, where otherwise a large cohort's is sampled.
         progress: Show a bar for a large cohort.
 
     A night that cannot be used is a row with a `problem`. One with only a `scoring_problem` serves for pretraining.
@@ -51,16 +53,17 @@ def scan(
     parts = gather(data)
     pairings = [pairing for part in parts for pairing in labels.find_scoring(part)]
     folders = [part.folder for part in parts for _ in range(len(part.table))]
-    tables = [part.table if is_scanned(part.table) else set_aside(part.table) for part in parts]
+    tables = [part.table if is_scanned(part.table) else set_aside(part.table, FINDINGS) for part in parts]
     table = pd.concat(tables, ignore_index=True)
 
     surveys = _survey_all(table["path"].tolist(), progress)
     if not is_scanned(table) and (repairs := [repair for night in surveys for repair in night.repairs]):
         warnings.warn(some(repairs), InputWarning, stacklevel=2)
+    table = table if is_scanned(table) else set_aside(table, _measurements(table, surveys))
     originals = _originals(surveys)
     add_people(table, folders, originals, metadata, metadata_key, subject)
     _add_channels(table, surveys, channels)
-    labels.add_hypnograms(table, pairings, progress)
+    labels.add_hypnograms(table, pairings, check_scoring, progress)
     labels.add_stage_settings(table, stage_codes, stage_column)
     labels.check_scoring(table, check_scoring, progress)
     _mark_duplicates(table, originals)
@@ -85,6 +88,15 @@ def _survey_all(recordings: list[Any], progress: bool) -> list[Survey]:
             surveys.append(survey(recording))
             advance()
     return surveys
+
+
+def _measurements(table: pd.DataFrame, surveys: list[Survey]) -> list[str]:
+    """Columns named like a source that hold values, such as a mean `spo2`, and not channel labels."""
+    known = {channel.label for night in surveys for channel in night.channels}
+    columns = {source: set(filter(None, texts(table, source))) for source in SOURCES}
+    return [
+        name for name, cells in columns.items() if cells and all(map(_VALUE.fullmatch, cells)) and not cells & known
+    ]
 
 
 def _originals(surveys: list[Survey]) -> list[int]:

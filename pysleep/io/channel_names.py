@@ -61,8 +61,8 @@ _RULES = (
     (
         "emg_chin",
         _any_of(
-            r"""chi+n[a-c]? subm\w* ment mental\w* menton\w* mento kinn? milo\w* mylo\w* barbilla queixo haka hage leuka cene
-            jaw broda подбородок \w*[颌颏頤顎]\w*""",
+            r"""chi+n[a-c]? subm\w* ment mental\w* menton\w* mento kinn? milo\w* mylo\w* barbilla queixo
+            haka hage leuka cene jaw broda подбородок \w*[颌颏頤顎]\w*""",
             _SIDED,
         ),
     ),
@@ -85,9 +85,9 @@ _RULES = (
     (
         "airflow",
         _any_of(r"""
-            \w*flow\d* air\w* newair\d* (?:oro)?nas[ae]l\w* naso\w* nose oral oro can+ul\w* kanu\w* ptaf naf\w* npt? nasp\w*
-            th?erm[io]\w* th?erm? \w*fluss\w* flujo fluxo? debit flode lunettes? pneumo?ta\w*
-            поток \w*[气気]流\w* \w*鼻\w*
+            \w*flow\d* air\w* newair\d* (?:oro)?nas[ae]l\w* naso\w* nose oral oro can+ul\w* kanu\w* ptaf naf\w* npt?
+            nasp\w* th?erm[io]\w* th?erm? \w*fluss\w* flujo fluxo? debit flode lunettes? pneumo?ta\w* поток
+            \w*[气気]流\w* \w*鼻\w*
             """),
     ),
 )
@@ -110,9 +110,8 @@ _EYES = (
     ("e1", _any_of(r"l left li links g gauche izq sin sx 1", "(?:eog)?{}(?:eog|eye)?")),
     ("e2", _any_of(r"r right re rechts d droite? der dx 2", "(?:eog)?{}(?:eog|eye)?")),
 )
-_POLE = re.compile(
-    r"([lrc]|left|right)?(?:chi+n|kinn?|menton|ment|emg|e[ck]g)?([lrcz1-3]|(?<=n)[ab]|left|right|l[al]|ra|v[1-6])?"
-)
+_LEAD = r"(?:chi+n|kinn?|menton|ment|emg|e[ck]g)"
+_POLE = re.compile(rf"(?:([lrc]|left|right)?{_LEAD})?([lrcz1-3]|(?<=n)[ab]|left|right|l[al]|ra|v[1-6])?")
 
 
 def channel_kind(label: str) -> str:
@@ -159,7 +158,7 @@ def _kind(words: tuple[str, ...], head: tuple[str, ...]) -> str:
     if re.fullmatch(r"(psg )?((emg|эмг|肌[电電]) ?[1-3]? ?)+", text):
         return "emg_chin"
     if re.fullmatch(
-        r"(psg )?(eeg|ээг|脑电|脳波) ?(ch ?)?([1-9]|sec\w*|[lr]|left|right|central|frontal|occipital)?", text
+        r"(psg )?(eeg|ээг|脑电|脳波) ?(ch(an|annel)? ?)?([1-9]|sec\w*|[lr]|left|right|central|frontal|occipital)?", text
     ):
         return "eeg"
     return "other"

@@ -1,6 +1,7 @@
 """A look at three epochs of a recording, to tell dead channels from live ones and to recognise copies."""
 
 import hashlib
+import math
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -9,13 +10,13 @@ import numpy as np
 
 from pysleep.errors import InputWarning
 from pysleep.io.channel_names import channel_kind
-from pysleep.io.edf import Signal
+from pysleep.io.edf import Channel, Signal
 from pysleep.io.recordings import Recording
 
 _EPOCHS_WANTED = 3
 # Fractions of the night. The later ones stand in where the earlier fall in gaps or after the sensors came off.
 _PLACES = (0.5, 0.25, 0.75, 0.375, 0.625, 0.125, 0.875, 0.0)
-_POINTS = 128  # of each epoch; plenty for both purposes
+_POINTS = 32  # of each epoch; plenty for both purposes
 _NOISE_LEVELS = 4  # an unplugged input flickers between a few neighbouring values
 
 
@@ -31,7 +32,7 @@ def sample_recording(recording: Recording) -> Sample:
     header = recording.header
     count = int(header.duration // 30)
     kinds = {at: channel_kind(channel.label) for at, channel in enumerate(header.channels) if channel.rate > 0}
-    signals = {str(at): Signal(at, step=kind == "spo2") for at, kind in kinds.items()}
+    signals = {str(at): _signal(at, header.channels[at], kind) for at, kind in kinds.items()}
     votes: Counter[int] = Counter()
     digest = hashlib.blake2b(str(count).encode())
     seen, varied = 0, False
@@ -40,7 +41,7 @@ def sample_recording(recording: Recording) -> Sample:
             epochs = recording.read_epochs(signals, threads=1, start=index, stop=index + 1)
         live = []
         for at, kind in kinds.items():
-            if epochs.valid[str(at)].any():
+            if any(epochs.valid[str(at)].tolist()):
                 samples = epochs.signals[str(at)][0]
                 points = samples[:: max(1, len(samples) // _POINTS) | 1]
                 levels = set(points.tolist())
@@ -53,6 +54,12 @@ def sample_recording(recording: Recording) -> Sample:
         if seen == _EPOCHS_WANTED:
             break
     return Sample(frozenset(at for at in votes if 2 * votes[at] > seen), digest.digest() if varied else None)
+
+
+def _signal(position: int, channel: Channel, kind: str) -> Signal:
+    if (30 * channel.rate).denominator == 1:
+        return Signal(position, step=kind == "spo2")
+    return Signal(position, rate=math.ceil(channel.rate), step=True)  # an epoch must hold whole samples
 
 
 def _is_saturation(points: np.ndarray) -> bool:

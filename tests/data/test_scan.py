@@ -133,10 +133,10 @@ def test_a_night_without_a_subject_follows_its_other_night(tmp_path):
 
 
 def test_a_users_column_with_one_of_our_names_is_kept(tmp_path):
-    table = pd.DataFrame({"path": [write_night(tmp_path / "n1.edf")], "problem": ["insomnia"]})
-    with pytest.warns(InputWarning, match="problem_given"):
+    table = pd.DataFrame({"path": [write_night(tmp_path / "n1.edf")], "problem": ["insomnia"], "spo2": "94.5"})
+    with pytest.warns(InputWarning, match="(problem|spo2)_given"):
         (night,) = scan(table).itertuples()
-    assert (night.problem, night.problem_given) == (None, "insomnia")
+    assert (night.problem, night.problem_given, night.spo2_given) == (None, "insomnia", 94.5)
 
 
 def test_mne_raw_objects(tmp_path):

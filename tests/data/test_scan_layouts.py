@@ -82,7 +82,10 @@ def test_layout(tmp_path, name):
         "p01_night1 p01_night2", "P01N1 p01n2", "S03-visit1-psg S03-visit2-psg", "anna_night_1 anna_night_2",
         "1042_baseline 1042_followup", "pat7_2021-03-04 pat7_2022-01-09", "subj01_1 subj01_2", "AB123a AB123b",
         "night1_p01 night2_p01", "p01 p01_night2", "001_V1 001_V2", "p01_pre p01_post", "x12_Nacht1 x12_Nacht2",
-        "s01_ses-1 s01_ses-2", "PSG_001_N1 PSG_001_N2", "rec_001 rec_001_night2", "s1_night1_psg s1_night2_psg",
+        "001_1 001_2", "SN01_rested SN01_deprived", "sub-01_task-nap sub-01_task-night", "S01/psg1 S01/psg2",
+        "17/1 17/2",
+        "anna/psg1 anna/psg2", "s01_ses-1 s01_ses-2",
+        "PSG_001_N1 PSG_001_N2", "rec_001 rec_001_night2", "s1_night1_psg s1_night2_psg",
     ],
 )  # fmt: skip
 def test_two_nights_of_one_person(tmp_path, pair):
@@ -94,6 +97,7 @@ def test_two_nights_of_one_person(tmp_path, pair):
     [
         "night1 night2", "n1 n2", "p1 p11", "site1_01 site1_02", "psg_001 psg_002", "study2020_1 study2020_2",
         "patient_1 patient_2", "site1_n1 site1_n2", "01-03-0001 01-03-0002", "2021-03-04 2021-03-05", "p01_n1 p02_n1",
+        "hosp01_01 hosp01_02", "2019_smith 2019_jones", "site01/1 site01/2",
         "sim_night_001 sim_night_002", "PSG1 PSG2", "lab_psg1 lab_psg2", "boston_psg_01 boston_psg_02",
     ],
 )  # fmt: skip

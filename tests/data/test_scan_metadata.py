@@ -86,7 +86,7 @@ def test_a_measurement_named_like_a_source_is_no_override(tmp_path):
     write_folder(tmp_path, "p01.edf")
     with pytest.warns(InputWarning, match="spo2_given"):
         (night,) = scan(tmp_path, metadata=sheet(tmp_path, "subject,spo2|p01,94.5")).itertuples()
-    assert (night.spo2, float(night.spo2_given), night.problem) == (None, 94.5, None)
+    assert (night.spo2, night.spo2_given, night.problem) == (None, 94.5, None)
 
 
 def test_bids_participants(tmp_path):

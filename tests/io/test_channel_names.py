@@ -11,7 +11,7 @@ LABELS = {
     "eeg": "EEG Fp1-REF|EEG T5-LE|C4/A1|c3:m2|FpzCz|PSG_F3|AF7|TP9|EEG 1|EEG (sec)|Oz-Cz|FC5|EEGC4-A1|ЭЭГ C3|EEG_C4_A1"
     "|F4 - M1|POL C3|EEG Central|脑电|O2-A1|C3-Avg",
     "eog": "LEOG|REOG|EOG Left|EOG gauche|EOG li|HEOG|E2:M1|LOC / A2|PSG_EOG|Auge links|OEIL D|Ojo izq|EOG(D)|左眼电"
-    "|EEG LOC-M2|L-EOG|E1-Fpz|EOGdx|ЭОГ1|Left Eye",
+    "|EEG LOC-M2|L-EOG|E1-Fpz|EOGdx|ЭОГ|Left Eye",
     "emg_chin": "Kinn|EMG Kinn|Menton|EMG mentón|Mentalis|Submental|SubM|Queixo|Chin EMG|ChinL|ChinA|EMG|PSG_EMG|EMG1"
     "|下颌肌电|EEG Chin1-Chin2|Miloioideo|Kin|2-F|Chin-Ctr",
     "emg_leg": "Bein li|Linkes Bein|Jambe droite|Pierna izq|Gamba dx|EMG Tib-L|LEG/L|Left Leg|PLMr|Perna D|Been links"
@@ -19,7 +19,8 @@ LABELS = {
     "ecg": "ECG|EKG II|ECG I|ECGII|ECG V5|MLII|Lead II|EEG EKG1|ЭКГ|心电|ECG1+|ecg_lead_2|EKG-L|ECG IIHF",
     "airflow": "Nasal Flow|Flusso|Flujo|Débit|Atemfluss|Fluxo|Canule|Thermistance|Termistor|Thermocouple|NasPress"
     "|PSG_THER|Flow_DR|Oronasal|口鼻气流|Nasenfluss|Cánula|Air Flow|NAF2P-A1|Flow Th",
-    "thorax": "TORACE|Tórax|Brust|THO|Thoracique|RIP Thora|Chest Effort|ribcage|PSG_THOR|胸部|ThorRes|Borst|VTH|Thoraks",
+    "thorax": "TORACE|Tórax|Brust|THO|Thoraks"
+    "|Thoracique|RIP Thora|Chest Effort|ribcage|PSG_THOR|胸部|ThorRes|Borst|VTH",
     "abdomen": "ADDOME|Bauch|Abdómen|RIP Abdom|ABD Effort|Buik|腹部|AbdoRes|Belly|VAB|Effort ABD",
     "spo2": "SaO2|SpO₂|Sp02|O2 Sat|Sättigung|Saturación|SAT|血氧|OXY SpO2|Oxygen Saturatio|SatO2|SpO2_1",
     "ibi": "IBI|RRI|RR interval|R-R|NN intervals",

@@ -27,7 +27,7 @@ def choose(text, overrides=None, dead=()):
 
 MONTAGES = {
     "shhs": (
-        "SaO2@1|H.R.@1|EEG(sec)|ECG|EMG|EOG(L)@50|EOG(R)@50|EEG|THOR RES@10|ABDO RES@10|AIRFLOW@10|NEW AIR@10|OX stat@1",
+        "SaO2@1|H.R.@1|EEG(sec)|ECG|EMG|EOG(L)@50|EOG(R)@50|EEG|THOR RES@10|ABDO RES@10|AIRFLOW@10|NEW AIR@10|OX stat",
         "eeg=EEG|eog=EOG(L)|emg=EMG|ecg=ECG|airflow=NEW AIR|thorax=THOR RES|abdomen=ABDO RES|spo2=SaO2",
     ),
     "mesa": (
@@ -99,6 +99,13 @@ def test_real_nox_export(real_data):
 def test_a_live_channel_beats_a_dead_one(tmp_path, labels, dead, expected):
     recording = open_recording(write_night(tmp_path / "n.edf", labels, dead=dead))
     assert as_text(choose_montage(recording), recording.header.channels) == expected
+
+
+def test_sampling_at_a_rate_that_gives_no_whole_epoch(tmp_path):
+    path = write_night(tmp_path / "n.edf", ("EEG", "EEG"), dead=[0])
+    content = path.read_bytes()
+    path.write_bytes(content[:244] + b"1.001   " + content[252:])
+    assert choose_montage(open_recording(path))["eeg"].channel == 1
 
 
 def test_overrides_name_derive_and_leave_out():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pysleep.data.manifest_cells import infer
 from pysleep.errors import InputWarning
 from pysleep.io.montage import SOURCES
 
@@ -23,12 +24,14 @@ def is_scanned(table: pd.DataFrame) -> bool:
     return len(set(FINDINGS) & set(table)) > 1
 
 
-def set_aside(table: pd.DataFrame, also: Iterable[str] = ()) -> pd.DataFrame:
+def set_aside(table: pd.DataFrame, ours: Iterable[str]) -> pd.DataFrame:
     """Rename a user's own columns that have the name of one of ours, so that neither is lost."""
-    names = {name: f"{name}_given" for name in (*FINDINGS, *also) if name in table}
+    names = {name: f"{name}_given" for name in ours if name in table}
     for name, new_name in names.items():
         warnings.warn(f"scan has its own column {name}, so yours is now {new_name}", InputWarning, stacklevel=2)
-    return table.rename(columns=names)
+    # Under the name of a source they were read as text.
+    values = {name: infer(table[name], name) for name in names if name in SOURCES}
+    return table.assign(**values).rename(columns=names)
 
 
 def as_text(cell: Any) -> str:

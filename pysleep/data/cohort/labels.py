@@ -1,7 +1,7 @@
 """The columns that say where a night's stages are and how to read them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,8 @@ from pysleep.data.cohort.settings import values_by_site
 from pysleep.data.cohort.survey import holds_stages, scoring_problem
 from pysleep.progress import progress_bar
 
-# Reading thousands of XML files takes minutes, and a wrong setting shows in a few.
-_CHECKED_OF_A_KIND = 50
+# Reading the scoring of thousands of nights takes minutes, and what holds for a whole site shows in a few.
+_SAMPLE = 50
 
 
 def find_scoring(part: Part) -> list[Pairing | None]:
@@ -32,21 +32,24 @@ def find_scoring(part: Part) -> list[Pairing | None]:
     return [found[Path(cell)] if isinstance(cell, str) else None for cell in table["path"]]
 
 
-def add_hypnograms(table: pd.DataFrame, pairings: list[Pairing | None], progress: bool) -> None:
+def add_hypnograms(table: pd.DataFrame, pairings: list[Pairing | None], every: bool, progress: bool) -> None:
     """Fill in `hypnogram` where none is given, from beside the recording or else from inside it."""
     files, paths, problems = texts(table, "hypnogram"), table["path"].tolist(), texts(table, "problem")
+    sites = table["site"].tolist()
     causes: list[str | None] = [None] * len(table)
-    unpaired = []
+    unpaired: dict[str, list[int]] = defaultdict(list)
     for row, pairing in enumerate(pairings):
         if pairing and not files[row]:
             files[row], causes[row] = pairing.hypnogram, pairing.problem
             if not files[row] and not problems[row] and isinstance(paths[row], str):
-                unpaired.append(row)
-    with progress_bar("Looking for stages", len(unpaired), show=progress and len(unpaired) > 100) as advance:
-        for row in unpaired:
-            if holds_stages(paths[row]):
-                files[row], causes[row] = paths[row], None
-            advance()
+                unpaired[sites[row]].append(row)
+
+    def look_inside(row: int) -> bool:
+        if found := holds_stages(paths[row]):
+            files[row], causes[row] = paths[row], None
+        return found
+
+    _sample_first(unpaired.values(), look_inside, every, progress, "Looking for stages")
     table["hypnogram"], table["scoring_problem"] = files, causes
 
 
@@ -70,25 +73,40 @@ def _as_setting(value: Any) -> str | None:
 
 
 def check_scoring(table: pd.DataFrame, every: bool, progress: bool) -> None:
-    """Fill in `scoring_problem` from a sample of each kind of hypnogram, or from all where several of those fail."""
+    """Fill in `scoring_problem` from a sample of each kind of hypnogram, or from all where one of those fails."""
     files, causes, problems = texts(table, "hypnogram"), texts(table, "scoring_problem"), texts(table, "problem")
-    codes, columns = texts(table, "stage_codes"), texts(table, "stage_column")
-    kinds: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    settings = {name: texts(table, name) for name in ("hypnogram", "stage_codes", "stage_column", "stage_start")}
+    paths = table["path"].tolist()
+    kinds: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for row, file in enumerate(files):
         if file and not Path(file).is_file():
             causes[row] = f"{file}: no such file"
         elif file and not problems[row]:
-            kinds[Path(file).suffix, str(codes[row]), str(columns[row])].append(row)
+            kinds[Path(file).suffix, settings["stage_codes"][row], settings["stage_column"][row]].append(row)
 
-    def check(rows: list[int]) -> None:
-        with progress_bar("Reading scoring", len(rows), show=progress and len(rows) > _CHECKED_OF_A_KIND) as advance:
-            for row in rows:
-                causes[row] = scoring_problem({name: table[name].iat[row] for name in table})
-                advance()
+    def fails(row: int) -> bool:
+        causes[row] = scoring_problem(paths[row], {name: cells[row] for name, cells in settings.items()})
+        return causes[row] is not None
 
-    for rows in kinds.values():
-        sampled = rows if every else rows[:: -(-len(rows) // _CHECKED_OF_A_KIND)]
-        check(sampled)
-        if sum(causes[row] is not None for row in sampled) > 1:
-            check(sorted(set(rows) - set(sampled)))
+    _sample_first(kinds.values(), fails, every, progress, "Reading scoring")
     table["scoring_problem"] = causes
+
+
+def _sample_first(
+    groups: Iterable[list[int]], test: Callable[[int], bool], every: bool, progress: bool, title: str
+) -> None:
+    """Test a sample of each group's rows, and the rest too if any of the sample passes."""
+
+    def run(rows: list[int]) -> bool:
+        passed = False
+        with progress_bar(title, len(rows), show=progress and len(rows) > _SAMPLE) as advance:
+            for row in rows:
+                passed |= test(row)
+                advance()
+        return passed
+
+    for rows in groups:
+        count = len(rows) if every else min(len(rows), _SAMPLE)
+        sample = [rows[at * len(rows) // count] for at in range(count)]
+        if run(sample):
+            run(sorted(set(rows) - set(sample)))

@@ -109,7 +109,7 @@ def _match(
 
     def may_be_key(column: str) -> bool:
         # Ages and row numbers would match numeric ids by chance.
-        is_text = not any(as_text(cell).isdigit() for cell in sheet[column])
+        is_text = not any(_as_in_file_names(as_text(cell), column, file).isdigit() for cell in sheet[column])
         return column not in ("site", "hypnogram") and (is_text or bool(_ID_COLUMN.fullmatch(str(column).lower())))
 
     origin = file or "the metadata"
@@ -138,7 +138,7 @@ def _as_in_file_names(text: str, column: str, file: Path | None) -> str:
     if column == "mesaid":
         return text.zfill(4)
     prefix = {"SC-subjects": "SC4", "ST-subjects": "ST7"}.get(file.stem if file else "")
-    return prefix + text.zfill(2) if prefix and column == "subject" and text.isdigit() else text
+    return prefix + text.zfill(2) if prefix and column in ("subject", "nr") and text.isdigit() else text
 
 
 def _key_preference(column: str) -> tuple[bool, bool]:

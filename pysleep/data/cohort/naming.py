@@ -47,7 +47,10 @@ _STRUCTURE = re.compile(
 )
 _SITE = re.compile(r"(?:site|cent(?:er|re)|lab|hospital|clinic|cohort|(?:sub)?group|batch)[-_ ]?[a-z]?\d*", re.I)
 _PERSON = re.compile(r"(?:sub|subj|subject|pat|patient|participant|person|proband|pt|id|vp|p)[-_ ]?\d+", re.I)
-_NUMBERED_NIGHT = re.compile(r"(?P<person>[a-z]+[-_ ]?\d+)(?:[-_ .](?P<visit>0?\d|[a-d])|(?P<letter>[a-d]))", re.I)
+_NAMED_PERSON = re.compile(rf"(?P<person>(?:.*[-_ .])?{_PERSON.pattern})(?:[-_ .](?:(?P<visit>\d\d?)|.+)|[a-d])", re.I)
+# An id of two digits or more that is no year, then a night's number, letter or condition.
+_ID = r"[a-z]*[-_ ]?(?<!\d)(?!(?:19|20)\d\d(?!\d))\d{2,}"
+_ID_AND_NIGHT = re.compile(rf"(?P<person>{_ID})(?:[-_ .](?P<visit>\d)|[a-d]|(?:[-_ .][a-z]+)+)", re.IGNORECASE)
 _BIDS = re.compile(r"(sub-[a-z0-9]+)(?:_ses-([a-z0-9]+))?(?:_[a-z]+-[a-z0-9+]+)*_(?:i?eeg|psg|emg)", re.IGNORECASE)
 
 # A bare word shared by more recordings than this names a study or a place, not a person.
@@ -89,12 +92,13 @@ def _read_name(path: Path, root: Path) -> Name:
         if match := pattern.fullmatch(stem):
             person = match["person"]
             return Name(person, _site(folders, cohort, person), match.groupdict().get("visit"), cohort)
-    person, visit = _person_and_visit(path, folders, root)
+    person, visit = _by_layout(path) or _by_habit(stem, folders, root)
     visits_above = (_visit(folder) for folder in reversed(path.parent.parts[len(root.parts) :]))
     return Name(person, _site(folders, root.name, person), visit or next(filter(None, visits_above), None))
 
 
-def _person_and_visit(path: Path, folders: list[str], root: Path) -> tuple[str, str | None]:
+def _by_layout(path: Path) -> tuple[str, str | None] | None:
+    """The person and visit in layouts whose ids hold only within one data set."""
     stem = path.stem
     if match := _BIDS.fullmatch(stem):
         return match[1], match[2]
@@ -105,21 +109,31 @@ def _person_and_visit(path: Path, folders: list[str], root: Path) -> tuple[str, 
         return (above.name, stem) if is_session else (stem, None)
     if path.parent.name == "Sleep_Data" and re.fullmatch(r"\d+_\d+", stem):  # NCH: patient, then study
         return stem.split("_")[0], None
+    return None
 
+
+def _by_habit(stem: str, folders: list[str], root: Path) -> tuple[str, str | None]:
+    """The person and visit, by the ways in which people tend to name files."""
     visit = _visit(stem)
     rest = _tidy(_FILLERS.sub("", _VISIT.sub("", stem)))
-    for folder in reversed([root.name, *folders]):
+    # The folder scanned may be one person's, unless the files in it name their own.
+    for folder in reversed(folders[-2:] or ([] if _PERSON.match(rest) else [root.name])):
         if _PERSON.fullmatch(folder) or re.fullmatch(r"sub-[a-zA-Z0-9]+", folder):
             return folder, visit
     nearest = folders[-1] if folders and not _SITE.fullmatch(re.split("[-_ ]", folders[-1])[0]) else None
-    if not rest:  # night1.edf or psg.edf: only a folder can name the person
+    is_count = re.fullmatch(rf"{_FILLER}\d", rest, re.IGNORECASE) or (
+        nearest
+        and re.fullmatch(_ID, nearest, re.IGNORECASE)
+        and re.fullmatch(r"[a-z]*[-_ ]?\d|\D+", rest, re.IGNORECASE)
+    )
+    if not rest or is_count:  # night1.edf, psg.edf or S01/2.edf: only a folder can name the person
         return nearest or stem, visit
     if _SITE.fullmatch(rest):
         return stem, None
-    if nearest and re.search(r"\d", nearest) and re.fullmatch(rf"{re.escape(nearest)}[-_ .](\d|[a-z]+)", rest, re.I):
-        return nearest, visit
-    if not visit and (match := _NUMBERED_NIGHT.fullmatch(rest)) and _is_person(match["person"]):
-        return match["person"], match["visit"] or match["letter"]
+    if nearest and nearest[-1].isdigit() and re.fullmatch(rf"{re.escape(nearest)}[-_ .](\d|[a-z]+)", rest, re.I):
+        return nearest, visit  # s1/s1_2.edf
+    if (match := _NAMED_PERSON.fullmatch(rest) or _ID_AND_NIGHT.fullmatch(rest)) and not _SITE.fullmatch(match[1]):
+        return match["person"], visit or match["visit"]
     # In rec_001 the first word is a part of the id.
     lead = re.match(rf"{_FILLER}[-_ .]+", stem, re.IGNORECASE)
     return (lead[0] if lead and rest.isdigit() else "") + rest, visit
@@ -127,12 +141,6 @@ def _person_and_visit(path: Path, folders: list[str], root: Path) -> tuple[str, 
 
 def _tidy(text: str) -> str:
     return re.sub(r"([-_ .])[-_ .]+", r"\1", text).strip("-_ .")
-
-
-def _is_person(text: str) -> bool:
-    return bool(
-        _PERSON.fullmatch(text) or (re.search(r"(?<!\d)(?!19\d\d|20\d\d)\d{2,}$", text) and not _SITE.match(text))
-    )
 
 
 def _visit(text: str) -> str | None:

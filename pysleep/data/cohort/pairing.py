@@ -54,13 +54,12 @@ def pair_scoring(recordings: list[Path], root: Path | None) -> list[Pairing]:
         if not found and len(beside.recordings) == 1:  # p01/p01.edf with p01/hypnogram.txt
             found = beside.scoring.get("", [])
         is_shared = False
-        for folder, skipped in [] if found else mirrors(path.parent):
+        for folder, fork in [] if found else mirrors(path.parent):
             there = listing(folder)
-            if key in there.scoring and key not in there.recordings:
-                is_seen = root is not None and all(above.is_relative_to(root) for above in skipped)
-                if not skipped or is_seen:
-                    found, is_shared = there.scoring[key], bool(skipped) and namesakes[key] > 1
-                    break
+            is_safe = fork is None or (root is not None and fork.is_relative_to(root))
+            if is_safe and key in there.scoring and key not in there.recordings:
+                found, is_shared = there.scoring[key], fork is not None and namesakes[key] > 1
+                break
         if len(beside.recordings.get(key, ())) > 1:  # n1_psg.edf and n1_eeg.edf
             own = [file for file in found if file.name.startswith(path.stem)]
             found, is_shared = own or found, is_shared or not own
@@ -72,16 +71,16 @@ def pair_scoring(recordings: list[Path], root: Path | None) -> list[Pairing]:
         return Pairing(str(best))
 
     @cache
-    def mirrors(folder: Path) -> list[tuple[Path, list[Path]]]:
-        """Scoring folders that may mirror this one, each with the meaningful folders that it leaves out."""
+    def mirrors(folder: Path) -> list[tuple[Path, Path | None]]:
+        """Scoring folders that may mirror this one. One that could serve others too comes with their common parent."""
         options = []
         for above in (folder, *folder.parents)[:_LEVELS_UP]:
             below = folder.parts[len(above.parts) :]
             for scoring in listing(above).scoring_folders:
                 for cut in range(len(below) + 1):
-                    skipped = [above / part for part in below[:cut] if not _is_container(part)]
-                    options.append((scoring.joinpath(*below[cut:]), skipped))
-        return sorted(options, key=lambda option: len(option[1]))
+                    is_exact = all(map(_is_container, below[:cut]))
+                    options.append((scoring.joinpath(*below[cut:]), None if is_exact else above))
+        return sorted(options, key=lambda option: option[1] is not None)
 
     return [pair(path) for path in recordings]
 

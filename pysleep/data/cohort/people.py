@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from pysleep.data.cohort.columns import fill, set_aside, texts
+from pysleep.data.cohort.columns import FINDINGS, fill, set_aside, texts
 from pysleep.data.cohort.metadata import Night, find_column, join_sheet, read_sheet
 from pysleep.data.cohort.naming import Name, read_names
 from pysleep.data.cohort.subjects import guess_subjects, settle_subjects
@@ -34,8 +34,8 @@ def add_people(
     sites = texts(table, "site")
     if all(given) and all(sites) and metadata is None and subject is None:
         return
-    paths = [_path_of(cell, row) for row, cell in enumerate(table["path"])]
-    names = [replace(name, site=site or name.site) for name, site in zip(_names(paths, folders), sites, strict=True)]
+    paths, root = _locate(table["path"].tolist(), folders)
+    names = [replace(name, site=site or name.site) for name, site in zip(read_names(paths, root), sites, strict=True)]
     guessed = guess_subjects(names, [path.stem for path in paths], originals)
     nights = [
         Night(path, name, known or guess, name.site)
@@ -51,20 +51,17 @@ def add_people(
     table["subject"] = settle_subjects(texts(table, "subject"), guessed, names)
 
 
-def _path_of(cell: Any, row: int) -> Path:
-    file = next(iter(cell.filenames), None) if is_raw(cell) else cell
-    return Path(file).absolute() if isinstance(file, str | Path) else Path(f"recording{row + 1}").absolute()
-
-
-def _names(paths: list[Path], folders: list[Path | None]) -> list[Name]:
-    """Names are read below the folder that was searched, or else below the one that all the paths share."""
-    searched = set(folders)
-    only = searched.pop() if len(searched) == 1 else None
-    return read_names(paths, only or Path(os.path.commonpath([path.parent for path in paths])))
+def _locate(recordings: list[Any], folders: list[Path | None]) -> tuple[list[Path], Path]:
+    """A path to name each night by, and the folder below which to read it: the one searched, or the one all share."""
+    cells = [next(iter(cell.filenames), None) if is_raw(cell) else cell for cell in recordings]
+    files = {row: Path(cell).absolute() for row, cell in enumerate(cells) if isinstance(cell, str | Path)}
+    root = folders[0] if len(set(folders)) == 1 else None
+    root = root or Path(os.path.commonpath([file.parent for file in files.values()] or ["/unknown"]))
+    return [files.get(row, root / f"recording{row + 1}") for row in range(len(cells))], root
 
 
 def _add_sheet(table: pd.DataFrame, joined: pd.DataFrame) -> None:
-    for column, values in set_aside(joined, SOURCES).items():
+    for column, values in set_aside(joined, (*FINDINGS, *SOURCES)).items():
         fill(table, column, values)
 
 

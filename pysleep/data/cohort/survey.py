@@ -30,16 +30,20 @@ class Survey:
     problem: str | None = None
 
 
+def _stamp(file: Any) -> tuple[int, ...]:
+    status = Path(file).stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def _remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """Remember a function of a recording. A Raw can change unseen, so it is always looked at afresh."""
     cached = lru_cache(_REMEMBERED)(lambda stamps, *arguments: function(*arguments))
 
     @wraps(function)
-    def call(recording: Any) -> _Result:
+    def call(recording: Any, *arguments: Hashable) -> _Result:
         if is_raw(recording):
-            return function(recording)
-        statuses = [Path(file).stat() for file in source_files(recording)]
-        return cached(tuple((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses), recording)
+            return function(recording, *arguments)
+        return cached(tuple(map(_stamp, source_files(recording))), recording, *arguments)
 
     return call
 
@@ -81,12 +85,19 @@ def holds_stages(path: str) -> bool:
     return len(stages) > 1 or any("stage" in text.lower() for text in stages)  # a lone "R" may be a technician's note
 
 
-def scoring_problem(night: dict[str, Any]) -> str | None:
+def scoring_problem(recording: Any, settings: dict[str, str | None]) -> str | None:
+    """Why a night's stages cannot be read. `settings` are its cells that `night_hypnogram` needs, less the path."""
     try:
-        with warnings.catch_warnings(action="ignore", category=InputWarning):  # told when the labels are used
-            stages = night_hypnogram(night).stages
+        return _scoring_problem(recording, tuple(settings.items()), _stamp(settings["hypnogram"]))
     except (InputError, OSError) as error:
         return _cause(error)
+
+
+@_remembered
+def _scoring_problem(recording: Any, settings: tuple[tuple[str, str | None], ...], _version: Hashable) -> str | None:
+    night = {"path": recording, **dict(settings)}
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # told when the labels are used
+        stages = night_hypnogram(night).stages
     return None if (stages >= 0).any() else f"{night['hypnogram']} scores no epoch of this recording"
 
 
