@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pysleep.data.normaliser import Track
+from pysleep.io.edf import to_half
 
 
 _HEADER_BYTES = 2048
@@ -36,7 +37,7 @@ def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
                 statistics = np.vstack([track.mean, track.spread, track.typical])
                 digest.update(f"{name}{track.samples.shape}".encode() + statistics.tobytes())
                 offsets = []
-                for array in (track.samples.astype(np.float16), statistics, track.valid):
+                for array in (to_half(track.samples), statistics, track.valid):
                     offsets.append(file.tell())
                     file.write(np.ascontiguousarray(array).data)
                     file.write(bytes(-array.nbytes % _ALIGNMENT))

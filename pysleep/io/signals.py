@@ -1,16 +1,17 @@
 """Named signals from a whole recording, or from samples as they arrive. Both give the same values."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pysleep.errors import InputError
+from pysleep.errors import InputError, InputWarning
 from pysleep.io.derivations import EPOCH_SECONDS, Derivation, check_rates, derivations
-from pysleep.io.edf import Channel, Epochs
+from pysleep.io.edf import Channel, Epochs, Signal, microvolts_per_unit
 from pysleep.io.montage import Overrides, choose_channels, choose_montage
-from pysleep.io.recordings import open_recording
+from pysleep.io.recordings import Recording, open_recording
 from pysleep.io.resampling import Epocher
 
 Finished = tuple[np.ndarray, np.ndarray]  # epochs, valid
@@ -30,12 +31,22 @@ def read_signals(
     ways = {name: derivations(name, rate, montage, recording.header.channels) for name, rate in rates.items()}
     result = Epochs({}, {})
     while chosen := {name: way for name, rest in ways.items() if (way := next(rest, None))}:
-        read = recording.read_epochs({name: way.source for name, way in chosen.items()}, EPOCH_SECONDS, threads)
+        read = _read_sources(recording, {name: way.source for name, way in chosen.items()}, threads)
         for name, way in chosen.items():
             result.signals[name], result.valid[name] = way.finish(read.signals[name], read.valid[name])
         # A source that is dead all night gives way to the next.
         ways = {name: ways[name] for name in chosen if not result.valid[name].any()}
     return result
+
+
+def _read_sources(recording: Recording, sources: Mapping[str, Signal], threads: int | None) -> Epochs:
+    known = [microvolts_per_unit(channel.unit) is not None for channel in recording.header.channels]
+    pairs = [(int(each.channel), int(each.reference)) for each in sources.values() if each.reference is not None]
+    with warnings.catch_warnings():
+        # Most belts have no unit, and after normalising it matters only between a channel and its reference.
+        if all(known[channel] == known[reference] for channel, reference in pairs):
+            warnings.filterwarnings("ignore", ".* so its values are unscaled", InputWarning)
+        return recording.read_epochs(sources, EPOCH_SECONDS, threads)
 
 
 class SignalStream:

@@ -17,45 +17,44 @@ _FORMAT_BITS = {"80": 8, "508": 8, "310": 10, "311": 10, "212": 12, "24": 24, "5
 class WfdbRecording(ArrayRecording):
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)
-        record = _read_header(path)
-        self.frames, self.frame_rate = record.sig_len, exact_rate(record.fs)
+        header = _read_header(path)
+        self.frames, self.frame_rate = header.n_frames, exact_rate(header.fs)
         self.header = Header(
-            channels=tuple(self._channel(record, index) for index in range(record.n_sig)),
+            channels=tuple(map(self._channel, header.signals)),
             duration=float(self.frames / self.frame_rate),
-            start_time=record.base_time,
-            start_date=record.base_date,
+            start_time=header.base_time,
+            start_date=header.base_date,
         )
 
     def read_frames(self, channels: list[int], first: int, last: int) -> list[np.ndarray]:
         with _wfdb(self.path) as (wfdb, name):
-            return wfdb.rdrecord(name, first, last, channels, smooth_frames=False).e_p_signal
+            record = wfdb.read_record(name, layout="expanded", start=first, stop=last, channels=channels)
+        return list(record.signals.values)
 
-    def _channel(self, record: Any, index: int) -> Channel:
-        format_bits = _FORMAT_BITS.get(record.fmt[index], 16)
-        zero, half_range = record.adc_zero[index] or 0, 2 ** ((record.adc_res[index] or format_bits) - 1)
+    def _channel(self, signal: Any) -> Channel:
+        format_bits = _FORMAT_BITS.get(signal.format, 16)
+        zero, half_range = signal.adc_zero or 0, 2 ** ((signal.adc_res or format_bits) - 1)
         # A format's lowest code means "missing", so a signal rails one above it.
         digital = max(zero - half_range, 1 - 2 ** (format_bits - 1)), zero + half_range - 1
-        low, high = sorted((limit - record.baseline[index]) / record.adc_gain[index] for limit in digital)
-        rate = self.frame_rate * (record.samps_per_frame[index] or 1)
-        return Channel(record.sig_name[index] or "", rate, record.units[index] or "", low, high)
+        low, high = sorted((limit - signal.baseline) / signal.adc_gain for limit in digital)
+        return Channel(signal.name or "", self.frame_rate * signal.samples_per_frame, signal.units or "", low, high)
 
 
 def wfdb_files(path: Path) -> list[Path]:
     """The header and the signal files that it names."""
-    return [path, *(path.with_name(name) for name in dict.fromkeys(_read_header(path).file_name))]
+    return [path, *dict.fromkeys(path.with_name(signal.file_name) for signal in _read_header(path).signals)]
 
 
 def _read_header(path: Path) -> Any:
     with _wfdb(path) as (wfdb, name):
-        record = wfdb.rdheader(name)
-    if isinstance(record, wfdb.MultiRecord):
+        header = wfdb.read_header(name)
+    if isinstance(header, wfdb.MultiSegmentHeader):
         raise InputError(f"{path}: a WFDB record in several segments. Give each segment's .hea file.")
-    if not (record.n_sig and record.sig_len and record.fs) or len(record.file_name or ()) != record.n_sig:
+    if not (header.signals and header.n_frames and header.fs):
         raise InputError(
-            f"{path}: the WFDB header is incomplete: {record.n_sig} signals, {len(record.file_name or ())} described, "
-            f"rate {record.fs}, length {record.sig_len}."
+            f"{path}: the WFDB header has {len(header.signals)} signals, rate {header.fs} and length {header.n_frames}."
         )
-    return record
+    return header
 
 
 @contextmanager
@@ -66,7 +65,7 @@ def _wfdb(path: Path) -> Iterator[tuple[Any, str]]:
     except ImportError as error:
         raise InputError(f'{path}: reading WFDB needs the wfdb extra: pip install ".[wfdb]"') from error
     # wfdb opens files through fsspec, which would fetch a URL, also one chained on by "::". An absolute path is none.
-    name = str(path.absolute().with_suffix(""))
+    name = str(path.absolute())
     if "::" in name:
         raise InputError(f"{path}: a WFDB record's path cannot hold '::'.")
     try:

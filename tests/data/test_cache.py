@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -109,7 +110,9 @@ def test_a_changed_montage_or_rate_is_never_stale(nights, cache):
 
 def test_a_changed_wfdb_signal_file_is_never_stale(tmp_path, cache):
     samples = np.random.default_rng(0).normal(0, 30, (6000, 1))
-    wfdb.wrsamp("night", 200, ["uV"], ["C4-M1"], samples, fmt=["16"], write_dir=str(tmp_path))
+    wfdb.write_signals(
+        tmp_path / "night", samples, fs=200, kind="physical", formats=["16"], channel_names=["C4-M1"], units=["uV"]
+    )
     nights = scan(tmp_path / "night.hea")
     before = prepare_cache(nights, RATES, cache).open(0)["eeg"].spread[0]
     (np.fromfile(tmp_path / "night.dat", "<i2") // 2).tofile(tmp_path / "night.dat")
@@ -209,13 +212,20 @@ def test_workers_need_no_main_guard_and_their_warnings_arrive(nights, tmp_path, 
     assert not reads
 
 
-def test_a_night_that_another_process_is_filling_is_waited_for_and_not_read_twice(nights, cache, reads, monkeypatch):
+def test_a_night_that_another_process_is_filling_is_waited_for_and_not_read_twice(nights, cache, reads):
     file = Path(prepare_cache(nights[:1], RATES, cache).files[0])
     finished = file.rename(cache / "aside")
-    lock = FileLock(file.with_suffix(".lock"), thread_local=False)
-    lock.acquire()
-    other = threading.Timer(0.5, lambda: (finished.rename(file), lock.release()))
+    locked = threading.Event()
+
+    def fill_slowly():
+        with FileLock(file.with_suffix(".lock")):
+            locked.set()
+            time.sleep(0.5)
+            finished.rename(file)
+
+    other = threading.Thread(target=fill_slowly)
     other.start()
+    locked.wait()
     assert prepare_cache(nights, RATES, cache).epochs.tolist() == [2, 3, 4]
     other.join()
     assert reads == nights["path"].tolist()

@@ -3,6 +3,7 @@ import pytest
 import sleepecg
 
 from pysleep.io.beats import BeatIntervals
+from pysleep.io.edf import read_epochs
 from tests.io.physiology import ecg_of, heartbeats, true_intervals
 
 EPOCHS, RATE = 8, 256
@@ -91,9 +92,25 @@ def test_what_is_no_ecg_gives_no_intervals(kind):
     assert not intervals(signals[kind])[1].any()
 
 
-def test_a_real_ecg_with_ectopic_beats_agrees_with_detection_over_the_whole_recording():
-    ecg, rate = sleepecg.get_toy_ecg()
-    found, valid = intervals(ecg, rate)
-    expected = true_intervals(sleepecg.detect_heartbeats(ecg, rate) / rate, len(found))
-    assert valid.sum() >= 7
-    assert np.median(abs(found - expected)[valid]) < 5
+@pytest.mark.parametrize(("delay", "width", "height"), [(0.27, 0.04, 700), (-0.16, 0.015, 250)])
+def test_tall_t_and_p_waves_are_no_beats(ecg, delay, width, height):
+    time = np.arange(len(ecg)) / RATE
+    for beat in BEATS:
+        ecg += height * np.exp(-0.5 * ((time - beat - delay) / width) ** 2)
+    found, valid = intervals(ecg)
+    assert valid.all()
+    assert_true_to(BEATS, found, valid)
+
+
+def test_a_real_ecgs_wide_ectopic_beats_are_counted():
+    """MIT-BIH record 208, which comes with sleepecg. Its last minute has a pulse of about 100, and no pause."""
+    found, valid = intervals(*sleepecg.get_toy_ecg())
+    assert valid[[2, 4, 5, 8, 9]].all()
+    assert 400 < found[[5, 8, 9]].min() < found[[5, 8, 9]].max() < 900
+
+
+def test_a_real_sleep_ecg_agrees_with_sleepecg_on_the_whole_recording(real_data):
+    ecg = read_epochs(real_data / "formats" / "rsleep" / "subject1.edf", {"ECG": 200}).signals["ECG"].ravel()
+    found, valid = intervals(ecg, 200)
+    assert valid.all()
+    assert abs(found - true_intervals(sleepecg.detect_heartbeats(ecg, 200) / 200, 4))[:, :-8].max() < 10

@@ -35,17 +35,18 @@ def edf(tmp_path, digital):
 
 
 def write_wfdb(folder, digital):
-    wfdb.wrsamp(
-        "night",
-        RATE,
-        ["uV", "uV", "mV", "%"],
-        list(digital),
-        d_signal=np.stack(list(digital.values()), axis=1),
-        fmt=["16"] * 4,
+    wfdb.write_signals(
+        folder / "night",
+        np.stack(list(digital.values()), axis=1),
+        fs=RATE,
+        kind="digital",
+        missing="none",
+        formats=["16"] * 4,
+        channel_names=list(digital),
+        units=["uV", "uV", "mV", "%"],
         adc_gain=[1, 1, 1000, 1],
         baseline=[0] * 4,
         base_time=datetime.time(22, 30),
-        write_dir=str(folder),
     )
     return folder / "night.hea"
 
@@ -85,7 +86,9 @@ def test_a_missing_channel_is_named(other):
 def test_wfdb_gaps_and_railing_are_invalid(tmp_path, digital, code, samples):
     ecg = digital["ECG"].copy()
     ecg[120 * RATE : 120 * RATE + samples] = code
-    valid = open_recording(write_wfdb(tmp_path, digital | {"ECG": ecg})).read_epochs({"ECG": 100}).valid["ECG"]
+    path = write_wfdb(tmp_path, digital)
+    np.stack(list((digital | {"ECG": ecg}).values()), axis=1).tofile(path.with_suffix(".dat"))
+    valid = open_recording(path).read_epochs({"ECG": 100}).valid["ECG"]
     assert np.flatnonzero(~valid).tolist() == [2, 4]
 
 

@@ -1,4 +1,5 @@
 import gc
+import sys
 import tracemalloc
 
 import edfio
@@ -85,12 +86,13 @@ def test_memory_is_flat():
     signals = polysomnogram(300)
     stream, chunks, held = SignalStream(channels_of(signals), RATES), {k: x for k, (x, *_) in signals.items()}, []
     tracemalloc.start()
-    for _ in range(12):
+    for _ in range(7):
         stream.push(chunks)
         gc.collect()
+        sys._clear_type_cache()  # bounded, but slow to fill
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert held[-1] - held[2] < 20_000  # one push is two megabytes
+    assert held[-1] - held[2] < 5000  # one push is two megabytes
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pysleep.errors import InputError
+from pysleep.errors import InputError, InputWarning
 from pysleep.io.edf import Signal, read_epochs
 from pysleep.io.signals import read_signals
 from tests.io.physiology import breathing, heartbeats, polysomnogram, true_intervals, write_edf
@@ -16,10 +16,18 @@ def test_present_signals_are_read_by_name_and_absent_ones_left_out(tmp_path):
     path = write_edf(tmp_path / "a.edf", polysomnogram())
     night = read_signals(path, {"eeg": 100, "eog": 100, "belt": 4, "ibi": 4, "airflow": 4})
     assert list(night.signals) == list(night.valid) == ["eeg", "belt", "ibi"]
-    direct = read_epochs(path, {"eeg": Signal("C4", "M1", 100), "Thorax": 4})
+    with pytest.warns(InputWarning, match="'Thorax' has no unit"):
+        direct = read_epochs(path, {"eeg": Signal("C4", "M1", 100), "belt": Signal("Thorax", rate=4)})
     np.testing.assert_array_equal(night.signals["eeg"], direct.signals["eeg"])
-    np.testing.assert_array_equal(night.signals["belt"], direct.signals["Thorax"])
+    np.testing.assert_array_equal(night.signals["belt"], direct.signals["belt"])
     assert np.median(abs(night.signals["ibi"] - true_intervals(heartbeats(240), 8))) < 1
+
+
+def test_an_unknown_unit_is_told_where_it_matters(read):
+    signals = polysomnogram(30)
+    signals["M1"] = (signals["M1"][0], 200, "", (-1, 1))
+    with pytest.warns(InputWarning, match="'M1' has no unit"):
+        read(signals, {"eeg": 100}, overrides={"eeg": "C4 - M1"})
 
 
 def test_overrides_choose_and_switch_off_channels(read):
