@@ -21,6 +21,7 @@ from pysleep.io.tables import HEADER_SEARCH_ROWS, Rows, column_key, is_missing, 
 _ALIASES: dict[str, tuple[str, ...]] = {
     "path": ("file", "filename", "filepath", "edf", "edffile", "edfpath", "recording"),
     "hypnogram": ("hypnogramfile", "hypnogrampath"),
+    "event_file": (),
     "subject": ("subjectid", "participant", "participantid", "patient", "patientid", "nsrrid"),
     "site": ("centre", "center"),
     "age": ("ageyears", "nsrrage"),
@@ -30,7 +31,7 @@ _ALIASES: dict[str, tuple[str, ...]] = {
     "stage_start": (),
 } | dict.fromkeys(SOURCES, ())
 _KNOWN = {name.replace("_", "") for name in _ALIASES}.union(*_ALIASES.values(), ["id"])
-_PATH_COLUMNS = ("path", "hypnogram")
+_PATH_COLUMNS = ("path", "hypnogram", "event_file")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd|std)( ?\(.*\))?:?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 _UNIT = re.compile(r"[\[(].*[\])]|y(ea)?rs?")
@@ -161,7 +162,7 @@ def _column_names(rows: Rows, top: int, file: Path) -> list[str]:
 def _body(rows: Rows, top: int, file: Path) -> dict[int, list[str]]:
     """The rows of data by their number in the file, each as wide as the header."""
     header = rows[top]
-    body = {}
+    body: dict[int, list[str]] = {}
     for number, row in enumerate(rows[top + 1 :], top + 2):
         filled = [cell for cell in row if not is_missing(cell)]
         is_comment = len(filled) == 1 and row[0].startswith("#") and len(header) > 1

@@ -64,7 +64,8 @@ def split_rows(text: str, path: Path) -> Rows:
         raise InputError(f"{path}: not a readable table ({error})") from error
     if len(rows) < len(lines):
         _refuse_open_quote(rows, separator, path)
-    return [[_unguard(cell.strip()) if cell[:1] == "'" else cell.strip() for cell in row] for row in rows]
+    tidy = _unguard if "'" in text else str.strip
+    return [list(map(tidy, row)) for row in rows]
 
 
 def write_table(frame: pd.DataFrame, path: FilePath, overwrite: bool = False) -> Path:
@@ -87,15 +88,17 @@ def is_missing(cell: str) -> bool:
 
 def to_number(cell: str) -> float | None:
     """The finite number in a cell, with a decimal point or comma."""
-    if not cell.isascii():
+    try:
+        number = float(cell)
+    except ValueError:
         cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-    if not _NUMBER.fullmatch(cell):
-        grouped = _GROUPED_NUMBER.fullmatch(cell)
-        if not grouped:
+        if _NUMBER.fullmatch(cell):
+            number = float(cell.replace(",", "."))
+        elif grouped := _GROUPED_NUMBER.fullmatch(cell):
+            number = float(cell.replace(grouped[1], "").replace(",", "."))
+        else:
             return None
-        cell = cell.replace(grouped[1], "")
-    number = float(cell.replace(",", "."))
-    return number if math.isfinite(number) else None
+    return number if math.isfinite(number) and "_" not in cell else None
 
 
 def may_mark_thousands(cells: Iterable[str], mark: str) -> str | None:
@@ -138,4 +141,5 @@ def _guard(cell: object) -> object:
 
 
 def _unguard(cell: str) -> str:
-    return cell[1:] if cell[1:].startswith(_FORMULA_STARTS) else cell
+    cell = cell.strip()
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell

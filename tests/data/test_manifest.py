@@ -130,6 +130,11 @@ def test_each_column_keeps_its_kind(tmp_path):
     assert table.iloc[1, :5].tolist() == ["2", "none", "12", False, "AA"]
 
 
+def test_every_file_is_relative_to_the_manifest(tmp_path):
+    table = read(tmp_path, "path,hypnogram,Event File\na.edf,1,b.xml\n")
+    assert table.iloc[0].tolist() == [str(tmp_path / name) for name in ("a.edf", "1", "b.xml")]
+
+
 def test_a_written_table_reads_back(tmp_path):
     table = read(tmp_path, CLEAN).assign(note=["=1+1", "two\nlines, here"])
     for name in ("out.csv", "out.tsv"):

@@ -12,7 +12,7 @@ from pysleep.io.hypnogram import EPOCH_SECONDS, Hypnogram
 from pysleep.io.recordings import open_recording
 from pysleep.io.scoring.alignment import Start, check_fit, find_shift, start_time
 from pysleep.io.scoring.formats import read_entries
-from pysleep.io.scoring.stage_names import Codes, StageNames
+from pysleep.io.scoring.stage_names import Codes, StageNames, to_code
 from pysleep.io.scoring.staging import epochs_before, label_meanings, lay_on_epochs, stage_spans
 from pysleep.io.tables import is_missing, plain_text
 
@@ -71,8 +71,11 @@ def read_events(
 
     names = StageNames(codes)
     entries = read_entries(path, names, column, events=True)
-    meanings = label_meanings(entries, names)
-    staged = np.array([entries.only_stages or bool(meanings[label]) for label in entries.labels], dtype=bool)
+    is_stage = {
+        label: name is not None or (entries.only_stages and to_code(label) is not None)  # codes need no table here
+        for label, name in label_meanings(entries, names).items()
+    }
+    staged = np.array([is_stage[label] for label in entries.labels], dtype=bool)
     order = np.argsort(entries.onsets, kind="stable").tolist()
     rows = [row for row in order if not (staged[row] or is_missing(entries.labels[row]))]
     shift = find_shift(entries, _header(recording), start) if rows else 0

@@ -13,7 +13,7 @@ from pysleep.io.scoring.stage_names import StageNames
 from pysleep.io.scoring.table_columns import columns_for, label_column, unit_seconds
 from pysleep.io.scoring.times import Column, clock_onsets, parse_time
 from pysleep.io.scoring.value_list import is_comment
-from pysleep.io.tables import Rows, column_key
+from pysleep.io.tables import Rows, column_key, to_number
 
 _UNIT = re.compile(r"[\[(].+[\])]|s|secs?|seconds|ms|min|hh:mm:ss")
 
@@ -29,6 +29,7 @@ def read_table(rows: Rows, top: int, source: str, names: StageNames, column: str
     elif epoch_columns := columns_for("epoch", header):
         entries = _numbered(columns[epoch_columns[0]].values(), labels, source)
     else:
+        _refuse_unnamed_times(header, columns)
         entries = stage_list(source, labels)
     entries.only_stages |= position in columns_for("stage", header)
 
@@ -100,6 +101,17 @@ def _numbered(epochs: np.ndarray, labels: list[str], source: str) -> Entries:
     is_plain_list = np.array_equal(onsets, np.arange(len(onsets)) * EPOCH_SECONDS)
     durations = np.full(len(labels), float(EPOCH_SECONDS))
     return Entries(source, labels, onsets, durations, untimed=is_plain_list, only_stages=is_plain_list)
+
+
+def _refuse_unnamed_times(header: list[str], columns: list[Column]) -> None:
+    """Reading rows by position is wrong if a column under an unknown heading says when they are."""
+    for position, column in enumerate(columns):
+        numbers = np.array([to_number(cell) for cell in column.cells], dtype=float)
+        steps = np.diff(numbers)
+        rises = (steps > 0).all() and (steps > 1).any()
+        is_uneven = position in columns_for("duration", header) and (numbers != EPOCH_SECONDS).any()
+        if rises or is_uneven or column.has_clock_times():
+            raise InputError(f"{column.where}: seems to hold times; call the column of starts `onset` or `epoch`")
 
 
 def _add_export_details(entries: Entries, columns: dict[str, Column]) -> None:

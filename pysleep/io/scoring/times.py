@@ -12,8 +12,8 @@ from pysleep.io.scoring.entries import Clock
 from pysleep.io.tables import is_missing, may_mark_thousands, to_number
 
 _STAMP = re.compile(
-    r"(?:(?P<date>\w[\w/.,\- ]{4,18}\d)[T, ]\s*)?"
-    r"(?P<hour>\d{1,3})(?::|\.(?=\d\d\.))(?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?:(?P<date>\w[\w/.,\- ]{4,18}\d)[T, ]\s*)??"
+    r"(?P<hour>\d{1,3})(?::|\.(?=\d\d\.))(?P<minute>[0-5]\d)(?:(?::|(?<=\.\d\d)\.)(?P<second>[0-5]\d(?:[.,]\d+)?))?"
     r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
 )
 _DATE_ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%b %d %Y")
@@ -56,6 +56,8 @@ class Column:
         if None in stamps:
             raise self.refuse(self.cells[stamps.index(None)], "is not a time such as 22:30:00")
         found = list(filter(None, stamps))
+        if not any(stamp["second"] for stamp in found):
+            raise self.refuse(self.cells[0], "has no seconds, which spreadsheets drop on saving; export it as hh:mm:ss")
         return np.array([_seconds(stamp) for stamp in found]), [stamp["date"] or "" for stamp in found]
 
     def _value(self, cell: str, missing: float | None) -> float:
@@ -77,6 +79,8 @@ def clock_onsets(column: Column, date_cells: list[str] | None = None) -> tuple[n
     """Seconds from the earliest time, and when that is. Times from 00:00:00 with no date are elapsed time."""
     seconds, date_texts = column.times_of_day()
     readings = _date_readings(date_cells or date_texts)
+    if not readings and seconds[0] == 0:
+        return seconds, None
     if readings:
         days = np.array([readings[0][text].toordinal() for text in date_cells or date_texts])
         seconds = seconds + (days - days.min()) * DAY_SECONDS
@@ -84,8 +88,6 @@ def clock_onsets(column: Column, date_cells: list[str] | None = None) -> tuple[n
     if not readings or len(readings[0]) == 1:
         seconds = np.unwrap(seconds, period=DAY_SECONDS)
         _refuse_twelve_hour_clock(column, seconds)
-    if not readings and seconds[0] == 0:
-        return seconds, None
     dates = tuple(dict.fromkeys(min(reading.values()) for reading in readings))
     return seconds - seconds.min(), Clock(later(datetime.time(), float(seconds.min())), dates)
 

@@ -33,7 +33,8 @@ def read_wfdb(path: Path) -> Entries:
         raise InputError(f"{path}: its times are in samples, so it needs {record.name}.hea beside it for the rate")
 
     labels: list[str] = []
-    onsets, durations = [], []
+    onsets: list[float] = []
+    durations: list[float] = []
     opened: dict[str, int] = {}
     for second, note in zip(notes.sample / notes.fs, notes.aux_note, strict=True):
         # An event runs from `(name` to `name)`. A stage has one note, and lasts until the next.

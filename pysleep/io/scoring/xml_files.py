@@ -1,6 +1,7 @@
 """The two XML layouts of the National Sleep Research Resource: its own, and Compumedics Profusion's."""
 
 import io
+from functools import lru_cache
 from xml.etree import ElementTree
 
 import defusedxml.ElementTree
@@ -12,10 +13,17 @@ from pysleep.io.scoring.entries import Entries, stage_list
 from pysleep.io.scoring.stage_names import NO_STAGE, StageNames
 from pysleep.io.tables import to_number
 
-_NSRR_CODES = StageNames("nsrr")
+_nsrr_stage = lru_cache(maxsize=256)(StageNames("nsrr"))
 
 
 def read_xml(text: str, source: str, events: bool) -> Entries:
+    opening = text[:200].lower()
+    if "<html" in opening or "<!doctype html" in opening:
+        raise InputError(f"{source}: a web page, as a failed download leaves, and not scoring")
+    if "<cmpstudyconfig" in opening and not events:
+        # Profusion keeps its stages apart, and parsing the events would take most of the time.
+        before, _, rest = text.partition("<ScoredEvents>")
+        text = before + rest.partition("</ScoredEvents>")[2]
     root = _parse(text, source)
     if root.tag == "PSGAnnotation":
         return _scored_events(root, source)
@@ -24,11 +32,10 @@ def read_xml(text: str, source: str, events: bool) -> Entries:
     if events:
         return _scored_events(root, source)
     codes = [(stage.text or "").strip() for stage in root.iterfind("SleepStages/SleepStage")]
-    names = {code: _NSRR_CODES(code) or code for code in set(codes)}
     epoch_seconds = _number(root, "EpochLength", source, default=EPOCH_SECONDS)
     if epoch_seconds <= 0:
         raise InputError(f"{source}: <EpochLength> is {epoch_seconds:g}, and must be positive")
-    return stage_list(source, [names[code] for code in codes], epoch_seconds)
+    return stage_list(source, [_nsrr_stage(code) or code for code in codes], epoch_seconds)
 
 
 def _parse(text: str, source: str) -> ElementTree.Element:
@@ -54,7 +61,7 @@ def _scored_events(root: ElementTree.Element, source: str) -> Entries:
         name, _, code = (event.findtext("EventConcept") or event.findtext("Name") or "").partition("|")
         name = name.strip()
         if (event.findtext("EventType") or "").strip().lower().startswith("stages"):
-            name = _NSRR_CODES(name) or _NSRR_CODES(code.strip()) or NO_STAGE
+            name = _nsrr_stage(name) or _nsrr_stage(code.strip()) or NO_STAGE
         if name != "Recording Start Time":
             labels.append(name)
             onsets.append(_number(event, "Start", source))
@@ -63,7 +70,7 @@ def _scored_events(root: ElementTree.Element, source: str) -> Entries:
 
 
 def _number(parent: ElementTree.Element, tag: str, source: str, default: float | None = None) -> float:
-    text = (parent.findtext(tag) or "").strip()
+    text = parent.findtext(tag, "").strip()
     number = to_number(text) if text else default
     if number is None:
         raise InputError(f"{source}: <{tag}> of a <{parent.tag}> is {text[:40]!r}, not a number of seconds")

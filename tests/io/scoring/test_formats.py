@@ -112,6 +112,11 @@ def test_codes_can_say_that_a_label_is_an_event(tmp_path):
     assert read_events(path, codes="Apnea=event")["name"].tolist() == ["Apnea"]
 
 
+def test_events_listed_by_epoch(tmp_path):
+    path = write(tmp_path, "epoch,event\n1,\n2,Apnea\n3,\n")
+    assert read_events(path).to_numpy().tolist() == [[30, 30, "Apnea"]]
+
+
 def test_a_workbook(tmp_path):
     book = openpyxl.Workbook()
     for row in [["Scoring"], [], ["Onset", "Duration", "Stage"], [0, 60, "W"], [60.0, 30, "N2"]]:
@@ -182,6 +187,8 @@ def test_a_long_list_that_starts_with_zero_is_not_an_edf(tmp_path):
         ("onset,duration,stage\n0,inf,W\n", None, "'inf' is not a number"),
         ("onset,duration,stage\n0,30,5,W\n30,30,W\n", None, "row 2: 4 cells under 3"),
         ("onset,duration,stage\n", None, "no rows below"),
+        ("Time,Stage\n15/01/2016 22:30,W\n15/01/2016 22:30,N1\n", None, "has no seconds"),
+        ("Time,Stage\n00:00.00,W\n00:30.00,N1\n", None, "'00:00.00' is not a number"),
         ("Time,Stage\n12:59:30,W\n01:00:00,W\n", None, "no AM or PM"),
         ("0,30,W\n30,30,N1\n", None, "needs a row of column names"),
         ("", None, "empty"),
@@ -191,7 +198,11 @@ def test_a_long_list_that_starts_with_zero_is_not_an_edf(tmp_path):
         (nsrr(("Stages|Stages", "Wake|0", 0, 30))[:-20], None, "broken XML"),
         (profusion([0], 1e12), None, "limit for scoring is 31 days"),
         (profusion([0], 0), None, "must be positive"),
-        ("<html></html>", None, "root <html>"),
+        ("<notes></notes>", None, "root <notes>"),
+        ("<!DOCTYPE html><html></html>", None, "a web page"),
+        ("t,stage\n300,W\n330,N1\n", None, "column 't': seems to hold times"),
+        ("Uhrzeit,stage\n22:00:00,W\n22:00:30,N1\n", None, "column 'Uhrzeit': seems to hold times"),
+        ("duration,stage\n600,W\n30,N1\n", None, "column 'duration': seems to hold times"),
     ],
 )
 def test_refusals_name_their_cause(tmp_path, text, codes, message):
