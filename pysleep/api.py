@@ -11,21 +11,25 @@ from pysleep.data.scan import scan
 from pysleep.devices import Device, pick_device
 from pysleep.errors import InputError
 from pysleep.inference.model import Model, load
-from pysleep.inference.storage import DESCRIPTION
 from pysleep.inference.subjects import SeenSubjects
-from pysleep.recipes import DEFAULT_RECIPE, configure, reconfigure
+from pysleep.io.derivations import MADE_FROM
+from pysleep.io.montage import SOURCES, UNUSED
+from pysleep.recipes import configure, reconfigure
+from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.recipe import Recipe
 from pysleep.training.curves import plot_curves
-from pysleep.training.distributed import join_ranks, on_first_rank
+from pysleep.training.distributed import join_ranks, on_first_rank, require_agreement
 from pysleep.training.pretraining import Pretraining, read_settings, weights_digest
 from pysleep.training.run_folder import RunFolder
 
 Folder = str | Path | None
 
 
-def prepare(data: Any, recipe: str = DEFAULT_RECIPE, *, cache: Folder = None, **settings: Any) -> Prepared:
+def prepare(
+    data: Any, recipe: str | None = None, size: str | None = None, *, cache: Folder = None, **settings: Any
+) -> Prepared:
     """Fill the cache for a recipe. Every verb does this on demand. `.failures` lists the nights left out."""
-    method, config = configure(recipe, None, settings)
-    return prepare_cache(scan(data), method.rates(config), cache)
+    return _prepare_for(scan(data), *configure(recipe, size, settings), cache)
 
 
 def pretrain(
@@ -59,18 +63,20 @@ def pretrain(
     method, chosen = reconfigure(initial.network, recipe, size, given) if initial else configure(recipe, size, given)
     device = pick_device(device)
     join_ranks(device)
-    folder = RunFolder(Path(out)) if out else None
+    folder = RunFolder(Path(out).expanduser()) if out else None
     if folder:
         on_first_rank(folder.refuse_strangers)
 
-    prepared = _prepare_for(scan(data), method.name, method.rates(chosen), cache, progress)
+    prepared = _prepare_for(scan(data, progress=progress), method, chosen, cache)
     run = Pretraining(prepared, method, chosen, given, device, initial.network if initial else None)
     seen = (initial.subjects if initial else SeenSubjects()).including(run.subjects)
+    identity = {"recipe": method.name, "cohort": run.cohort_digest(), **asdict(run.config)}
+    identity["initial_model"] = initial and weights_digest(initial.network)
+    require_agreement(identity)
     if not folder:
         return Model(run.network, None, seen, run.run(None, progress))
 
-    identity = {"recipe": method.name, "cohort": run.cohort_digest(), **asdict(run.config)}
-    with folder.claim(identity | {"initial_model": initial and weights_digest(initial.network)}):
+    with folder.claim(identity):
         if finished := on_first_rank(lambda: _finished_model(folder)):
             finished.network.to(device)
             return finished
@@ -79,22 +85,33 @@ def pretrain(
     return model
 
 
-def _prepare_for(nights: pd.DataFrame, recipe: str, rates: dict[str, int], cache: Folder, progress: bool) -> Prepared:
-    if not nights[[name for name in nights if name in rates]].notna().any(axis=None):
-        raise InputError(f"No night has a signal that {recipe} reads ({', '.join(rates)}). recipe='hybrid' reads most.")
+def _prepare_for(nights: pd.DataFrame, recipe: type[Recipe], config: RecipeConfig, cache: Folder) -> Prepared:
+    rates = recipe.rates(config)
+    chosen = nights.loc[nights["problem"].isna(), list(SOURCES)]
+    found = [source for source, cells in chosen.items() if (cells.notna() & (cells != UNUSED)).any()]
+    if found and not any(source in found for name in rates for source in MADE_FROM[name]):
+        raise InputError(
+            f"{recipe.name} reads {', '.join(rates)}, and these nights have only {', '.join(found)}. "
+            "recipe='hybrid' fits such data."
+        )
     return prepare_cache(nights, rates, cache)
 
 
 def _finished_model(folder: RunFolder) -> Model | None:
-    if not (folder.path / DESCRIPTION).exists():
+    if not folder.model.exists():
         return None
     model = load(folder.path, "cpu")
     model.log.extend(folder.read_log())
+    _tidy(folder, model)  # in case the run was killed just after saving
     return model
 
 
 def _finish(folder: RunFolder, model: Model) -> None:
     model.save(folder.path, overwrite=True)
+    _tidy(folder, model)
+
+
+def _tidy(folder: RunFolder, model: Model) -> None:
     folder.checkpoint.unlink(missing_ok=True)
-    if model.log:
-        plot_curves(model.log, folder.path / "curves.png")
+    if model.log and not folder.curves.exists():
+        plot_curves(model.log, folder.curves)

@@ -41,7 +41,8 @@ class WindowSampler:
         self.own_rows = range(rank * batch_size // ranks, (rank + 1) * batch_size // ranks)
         self.nights = np.arange(len(prepared.nights)) if nights is None else np.asarray(nights)
         self.subsets = subsets or [tuple(samples_per_epoch)]
-        combine = np.min if subsets else np.max
+        self.needs_all = bool(subsets)
+        combine = np.min if self.needs_all else np.max
         usable = [combine([prepared.usable[name][self.nights] for name in names], axis=0) for names in self.subsets]
         self.cumulative_epochs = np.cumsum(usable, axis=1)
         self.people = _describe_people(prepared.nights)
@@ -67,8 +68,8 @@ class WindowSampler:
 
     def _place(self, tracks: Mapping[str, Track], where: float, lead: float) -> int:
         """Start a window around a usable epoch, so that none falls wholly in a gap."""
-        valid = np.any([track.valid for track in tracks.values()], axis=0)
-        usable = np.flatnonzero(valid)
+        valid = np.sum([track.valid for track in tracks.values()], axis=0)
+        usable = np.flatnonzero(valid == valid.max() if self.needs_all else valid)
         start = usable[int(where * len(usable))] - int(lead * self.window)
         return max(0, min(int(start), len(valid) - self.window))
 

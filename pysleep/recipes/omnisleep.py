@@ -120,11 +120,12 @@ class OmniSleep(Recipe):
         return reconstruct(prediction, target, mask, config.backend)  # eq. 11
 
     def plan(self, together: set[tuple[str, str]]) -> None:
-        across = not self.config.hierarchy or self.config.inter_system_weight > 0
+        config = self.config
+        across = not config.hierarchy or config.inter_system_weight > 0
         self.has_contrast = any(across or (a in CNS) == (b in CNS) for a, b in together)
         if not self.has_contrast:
             message = "No night has two modalities for Omni-Sleep to contrast. recipe='hybrid' fits such data."
-            if not self.temporal:
+            if not (self.temporal and config.prediction_weight and config.mask_fraction * config.window >= 1):
                 raise InputError(message)
             warnings.warn(f"{message} Training on masked prediction alone.", InputWarning, stacklevel=2)
 

@@ -106,8 +106,8 @@ class Recipe(Objective, ABC):
         epochs = epochs.clamp_(-CLIP, CLIP).masked_fill_(~present.unsqueeze(-1), 0).flatten(0, -3)
         usable = present.any(-1)
         encoder = self.encoders[modality]
-        if epochs.is_cpu and not torch.compiler.is_compiling():
-            # With no device to wait for, skip invalid epochs. One always runs, so every weight has a gradient.
+        if free_to_branch(epochs):
+            # Invalid epochs are skipped. One always runs, so that every weight has a gradient.
             rows = usable.flatten().nonzero()[:, 0] if usable.any() else torch.zeros(1, dtype=torch.int64)
             encoded = torch.cat([encoder(epochs[chunk]) for chunk in rows.split(CPU_CHUNK)])
             embeddings = encoded.new_zeros(len(epochs), encoded.shape[1]).index_copy(0, rows, encoded)
@@ -142,6 +142,11 @@ class Recipe(Objective, ABC):
                 waveform=True,
             )
         return PatchEncoder(patches, len(self.MODALITIES[modality]), config.layer_spec, config.epoch_layers)
+
+
+def free_to_branch(tensor: Tensor) -> bool:
+    """Whether control flow may depend on a tensor's values: there is no device to wait for and no graph to break."""
+    return tensor.is_cpu and not torch.compiler.is_compiling()
 
 
 def systems(modalities: Sequence[str]) -> tuple[slice, slice]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pysleep.files import replacing
 from pysleep.training.run_folder import Record
 
 _NOT_LOSSES = ["gradient_norm", "learning_rate", "seconds_per_step", "skipped"]
@@ -13,7 +14,7 @@ _NOT_LOSSES = ["gradient_norm", "learning_rate", "seconds_per_step", "skipped"]
 def plot_curves(log: list[Record], path: Path) -> None:
     table = pd.DataFrame(log).set_index("step")
     panels = {
-        "Loss": table.drop(columns=_NOT_LOSSES).filter(regex="^(?!spread/|rank/)"),
+        "Loss": table.drop(columns=_NOT_LOSSES, errors="ignore").filter(regex="^(?!spread/|rank/)"),
         "Spread of embeddings": table.filter(like="spread/"),
         "Effective rank of embeddings": table.filter(like="rank/"),
     }
@@ -22,5 +23,7 @@ def plot_curves(log: list[Record], path: Path) -> None:
         for name, curve in curves.items():
             axes.plot(curve.dropna(), marker=".", label=name.split("/")[-1].replace("_", " "))
         axes.set(title=title, xlabel="Step", ylim=(0, None))
-        axes.legend(frameon=False, fontsize="small")
-    figure.savefig(path, dpi=110)
+        if len(curves.columns):
+            axes.legend(frameon=False, fontsize="small")
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=110)

@@ -2,12 +2,13 @@
 
 import atexit
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import torch
 from torch import distributed as dist
 
+from pysleep.errors import InputError
 from pysleep.recipes import ranks
 
 T = TypeVar("T")
@@ -15,12 +16,19 @@ T = TypeVar("T")
 
 def join_ranks(device: torch.device) -> None:
     """Join the group that torchrun describes, if there is one."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 and ranks.count() == 1:
+        return
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+    if not dist.is_initialized():
         # Gloo beside NCCL lets ranks agree on small things without waiting for the GPU.
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-        atexit.register(dist.destroy_process_group)
+        atexit.register(_leave_ranks)
+
+
+def _leave_ranks() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def on_first_rank(function: Callable[[], T]) -> T:
@@ -37,6 +45,17 @@ def on_first_rank(function: Callable[[], T]) -> T:
     if outcome[1] is not None:
         raise outcome[1]
     return outcome[0]
+
+
+def require_agreement(settings: Mapping[str, Any]) -> None:
+    """Ranks that planned different runs would hang, or train on batches that do not fit together."""
+    if ranks.count() == 1:
+        return
+    everyone: list[Any] = [None] * ranks.count()
+    dist.all_gather_object(everyone, settings)
+    for rank, theirs in enumerate(everyone):
+        if different := [name for name, value in everyone[0].items() if theirs.get(name) != value]:
+            raise InputError(f"Rank {rank} has a different {different[0]} from rank 0. Give every host the same.")
 
 
 def largest(value: int) -> int:

@@ -1,5 +1,6 @@
 """Watching a pretraining run: the loss on people held out, and whether the embeddings collapse."""
 
+import math
 import warnings
 
 import torch
@@ -22,16 +23,18 @@ class CollapseWarning(UserWarning):
 
 def held_out_loss(network: Recipe, sampler: WindowSampler, device: torch.device, batches: int) -> Record:
     losses = [network(sampler(turn).map(lambda tensor: tensor.to(device)))["loss"] for turn in range(batches)]
-    return {"held_out_loss": float(ranks.total(torch.stack(losses).mean())) / ranks.count()}
+    loss = float(ranks.total(torch.stack(losses).mean())) / ranks.count()
+    return {"held_out_loss": loss} if math.isfinite(loss) else {}  # JSON has no NaN
 
 
 def embedding_health(network: Recipe, sampler: WindowSampler, device: torch.device) -> Record:
     record = {}
     for name, (embeddings, valid) in network.encode_batch(sampler(0).map(lambda tensor: tensor.to(device))).items():
         if valid.sum() >= _FEWEST_EPOCHS:
-            spread, rank = spread_and_rank(embeddings[valid][:, : network.config.width].float())
+            learned = network.contextualise(name, embeddings, valid)[..., : network.config.width]
+            spread, rank = spread_and_rank(learned[valid].float())
             record |= {f"spread/{name}": spread, f"rank/{name}": rank}
-            if spread < COLLAPSED_SPREAD or rank < COLLAPSED_RANK:
+            if (spread < COLLAPSED_SPREAD or rank < COLLAPSED_RANK) and ranks.rank() == 0:
                 message = f"The {name} embeddings have collapsed. Lower learning_rate, and check that signal."
                 warnings.warn(message, CollapseWarning, stacklevel=1)
     return record

@@ -1,13 +1,10 @@
 """The training loop of every recipe and of fine-tuning."""
 
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import torch
-from torch import Tensor
 
 from pysleep.errors import InputError
 from pysleep.ops.check import require_correct_kernels
@@ -16,9 +13,15 @@ from pysleep.recipes import ranks
 from pysleep.recipes.config import TrainingConfig
 from pysleep.recipes.recipe import Objective
 from pysleep.training.distributed import largest
+from pysleep.training.interrupts import exit_for, postponed_signals
+from pysleep.training.meter import Meter
 from pysleep.training.prefetch import Sampler, batches_on
 from pysleep.training.run_folder import Checkpoint, Record, RunFolder
 from pysleep.training.step import Stepper, seed_torch
+
+# The compiler counts graphs per function, over all the runs of a process, and falls back to eager at its limit of 8.
+MOST_GRAPHS = 256
+_CHECKPOINT_DUE = 1  # below the number of any signal that is postponed
 
 
 def train(
@@ -38,62 +41,50 @@ def train(
     `validate` runs `config.validations` times, the last at the end, without gradients or dropout; its figures join
     the log, and `stop` is asked after it. With a `folder`, the run is checkpointed there and resumes from there.
     """
-    stepper = Stepper(objective, config, device)
-    first_step, log = 0, []
-    if folder and (checkpoint := folder.read_checkpoint()):
-        first_step, log = checkpoint.step, checkpoint.log
-        stepper.restore(checkpoint.state)
-        del checkpoint
+    with _out_of_memory_explained(config, device):
+        stepper = Stepper(objective, config, device)
+        first_step, log = _resume(stepper, folder)
     turns = ((step, part) for step in range(first_step, config.steps) for part in range(config.accumulation))
-    batches = batches_on(device, sampler, turns)
     validation_steps = {round(config.steps * turn / config.validations) for turn in range(1, config.validations + 1)}
-    recent: list[dict[str, Tensor]] = []
-    logged_at = saved_at = time.monotonic()
 
     with (
+        _out_of_memory_explained(config, device),
         _training_state(objective, config, device),
-        _postponed_signals(active=folder is not None) as signals,
+        closing(batches_on(device, sampler, turns)) as batches,
+        postponed_signals(active=folder is not None) as signals,
         progress_bar(title, config.steps, first_step, show=progress and ranks.rank() == 0) as advance,
     ):
+        meter, saved_at = Meter(config.steps), time.monotonic()
         for done in range(first_step + 1, config.steps + 1):
-            recent.append(stepper(done - 1, batches))
+            meter.add(stepper(done - 1, batches))
             validating = validate is not None and done in validation_steps
             if validating or done % config.log_every == 0 or done == config.steps:
-                record = {"step": done, **_averages(recent, done), "learning_rate": config.learning_rate_at(done - 1)}
-                record["seconds_per_step"] = (time.monotonic() - logged_at) / len(recent)
+                log.append(meter.read(done) | {"learning_rate": config.learning_rate_at(done - 1)})
                 if validate and validating:
-                    record |= _validated(stepper, validate)
-                log.append(record)
+                    log[-1] |= _validated(stepper, validate)
                 if folder:
-                    folder.append_to_log(record)
-                recent, logged_at = [], time.monotonic()
-            advance(f"loss {log[-1]['loss']:.3f}" if log else "")
+                    folder.append_to_log(log[-1])
+                meter.restart_clock()
+            advance(f"loss {log[-1].get('loss', torch.nan):.3f}" if log else "")
 
-            if folder:
-                received = largest(max(signals, default=0))
-                if received or time.monotonic() - saved_at >= 60 * config.checkpoint_minutes:
-                    folder.write_checkpoint(Checkpoint(done, log, stepper.state()))
-                    saved_at = time.monotonic()
-                if received:
-                    console.print(f"Stopped after step {done}. The same call resumes from {folder.path}.")
-                    raise KeyboardInterrupt if received == signal.SIGINT else SystemExit(128 + received)
+            due = time.monotonic() - saved_at >= 60 * config.checkpoint_minutes and done < config.steps
+            if folder and (reason := largest(max(signals, default=_CHECKPOINT_DUE * due))):
+                folder.write_checkpoint(Checkpoint(done, log, stepper.state()))
+                saved_at = time.monotonic()
+                if reason != _CHECKPOINT_DUE:
+                    if ranks.rank() == 0:
+                        console.print(f"Stopped after step {done}. The same call resumes from {folder.path}.")
+                    raise exit_for(reason)
             if validating and stop():
                 break
     return log
 
 
-def _averages(recent: list[dict[str, Tensor]], step: int) -> Record:
-    """Means over the latest finite steps and all ranks. This is the one place that waits for the device."""
-    names = list(recent[-1])
-    steps = [torch.stack([terms[name] for name in names]) for terms in recent if len(terms) == len(names)]
-    sums = dict(zip(names, ranks.total(torch.stack(steps).sum(0)).tolist(), strict=True))
-    finite = sums.pop("finite")
-    if finite == 0:
-        raise InputError(
-            f"The loss was not finite for {len(steps)} steps up to step {step}; none of them changed the weights. "
-            "Try a lower learning_rate, or precision='fp32'."
-        )
-    return {name: total / finite for name, total in sums.items()} | {"skipped": len(steps) - finite / ranks.count()}
+def _resume(stepper: Stepper, folder: RunFolder | None) -> tuple[int, list[Record]]:
+    if not (folder and (checkpoint := folder.read_checkpoint())):
+        return 0, []
+    stepper.restore(checkpoint.state)
+    return checkpoint.step, checkpoint.log
 
 
 def _validated(stepper: Stepper, validate: Callable[[], Record]) -> Record:
@@ -108,18 +99,17 @@ def _training_state(objective: Objective, config: TrainingConfig, device: torch.
     """Check the kernels and compile; afterwards leave a plain module, and the caller's random state as it was."""
     if device.type == "cuda" and objective.uses_kernels:
         require_correct_kernels(device)
-    before = dict(vars(objective))
+    before = set(vars(objective))
     if config.compile == "always" or (config.compile == "auto" and device.type == "cuda"):
         objective.compile(dynamic=False)
-    compiled = vars(objective).keys() - before.keys()
+    compiled = vars(objective).keys() - before
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with (
+            torch.random.fork_rng([device] if device.type == "cuda" else []),
+            torch._dynamo.config.patch(recompile_limit=MOST_GRAPHS),
+            torch.enable_grad(),
+        ):
             yield
-    except (torch.OutOfMemoryError, MemoryError) as error:
-        raise InputError(
-            f"Out of memory on {device} with batch_size={config.batch_size}. Lower batch_size (and raise accumulation "
-            "to keep the step the same size), or set activation_checkpointing=True."
-        ) from error
     finally:
         for name in compiled:
             delattr(objective, name)
@@ -127,21 +117,14 @@ def _training_state(objective: Objective, config: TrainingConfig, device: torch.
 
 
 @contextmanager
-def _postponed_signals(active: bool) -> Iterator[list[int]]:
-    """Note Ctrl-C and SIGTERM instead of acting on them, so that the step ends and a checkpoint is written."""
-    received: list[int] = []
-
-    def note(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in received and ranks.count() == 1:  # torchrun repeats the first
-            raise KeyboardInterrupt
-        received.append(number)
-
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM) if active and threading.current_thread() is threading.main_thread() else ()
-    )
-    previous = {number: signal.signal(number, note) for number in numbers}
+def _out_of_memory_explained(config: TrainingConfig, device: torch.device) -> Iterator[None]:
     try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        yield
+    except (RuntimeError, MemoryError) as error:
+        # On a CPU, torch raises a plain RuntimeError.
+        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "DefaultCPUAllocator" not in str(error):
+            raise
+        raise InputError(
+            f"Out of memory on {device} with batch_size={config.batch_size}. Lower batch_size (and raise accumulation "
+            "to keep the step the same size), or set activation_checkpointing=True."
+        ) from error

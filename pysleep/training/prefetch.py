@@ -1,7 +1,7 @@
 """Loading batches ahead of the GPU."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -15,7 +15,9 @@ Sampler = Callable[[int, int], Batch]
 THREADS = 4
 
 
-def batches_on(device: torch.device, sampler: Sampler, turns: Iterable[tuple[int, int]]) -> Iterator[Batch]:
+def batches_on(
+    device: torch.device, sampler: Sampler, turns: Iterable[tuple[int, int]]
+) -> Generator[Batch, None, None]:
     """The batch for each (step, part). On a GPU, loading and copying overlap the steps before."""
     if device.type == "cpu":
         yield from (sampler(*turn) for turn in turns)
@@ -33,7 +35,7 @@ def batches_on(device: torch.device, sampler: Sampler, turns: Iterable[tuple[int
         yield batch
 
 
-def ahead(load: Callable[[int, int], T], turns: Iterable[tuple[int, int]]) -> Iterator[T]:
+def ahead(load: Callable[[int, int], T], turns: Iterable[tuple[int, int]]) -> Generator[T, None, None]:
     """`load` for each turn in order, a bounded number of turns ahead."""
     pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:

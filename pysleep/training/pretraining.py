@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import permutations
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from pysleep.errors import InputError
 from pysleep.recipes import ranks
 from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.recipe import Recipe
+from pysleep.training.distributed import largest
 from pysleep.training.health import embedding_health, held_out_loss
 from pysleep.training.loop import train
 from pysleep.training.run_folder import Record, RunFolder
@@ -31,7 +32,7 @@ CPU_ACTIVATION_BYTES = 1 << 30
 
 def read_settings(path: str | Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is not a readable TOML file of settings: {error}") from error
 
@@ -58,25 +59,25 @@ class Pretraining:
             for name, signals in recipe.MODALITIES.items()
             if signals[0] in prepared.usable
         }
+        usable = {name: epochs for name, epochs in usable.items() if epochs.any()}
         self.held_out = _held_out_nights(prepared, usable, config)
-        usable = {name: epochs[~self.held_out] for name, epochs in usable.items() if epochs.any()}
         self.trained_modalities = list(usable)
-        self.epochs = int(np.max(list(usable.values()), axis=0).sum())
+        self.epochs = int(np.max(list(usable.values()), axis=0)[~self.held_out].sum())
 
         modalities = [*usable, *(initial.modalities if initial else ())]
         self.network = recipe.untrained(config, modalities)
         if initial:
             self.network.load_state_dict(initial.state_dict(), strict=False)
         self.config = self.network.config = self._settled(config, given)
-        together = {(a, b) for a, b in permutations(usable, 2) if np.minimum(usable[a], usable[b]).any()}
-        self.subsets = self.network.plan(together)
+        self.subsets = self.network.plan({(a, b) for a, b in _sharing_a_night(usable, ~self.held_out) if a != b})
 
     def _settled(self, config: RecipeConfig, given: Mapping[str, Any]) -> RecipeConfig:
         window = config.window if "window" in given else min(config.window, int(self.prepared.epochs.max()))
         batch_size = config.batch_size
         if "batch_size" not in given:
             wanted = min(batch_size, self.epochs // window) // ranks.count()
-            batch_size = max(2, min(wanted, self._windows_that_fit(window))) * ranks.count()
+            fit_everywhere = -largest(-self._windows_that_fit(window))
+            batch_size = max(2, min(wanted, fit_everywhere)) * ranks.count()
         if batch_size % ranks.count():
             raise InputError(f"batch_size={batch_size} counts all ranks, so it must divide by {ranks.count()}.")
         steps = math.ceil(config.passes * self.epochs / (batch_size * window * config.accumulation))
@@ -134,13 +135,14 @@ class Pretraining:
 
 
 def _held_out_nights(prepared: Prepared, usable: Mapping[str, np.ndarray], config: RecipeConfig) -> np.ndarray:
-    """Whole people, kept back for the held-out loss, unless that would leave a modality with nothing to learn from."""
+    """Whole people, kept back for the held-out loss, unless they alone have some modality or pair of them."""
     subjects = prepared.nights["subject"]
     people = np.sort(subjects.unique())
     count = min(math.ceil(config.held_out_fraction * len(people)), len(people) - 1)
-    chosen = np.random.default_rng(config.seed).permutation(people)[
-        : count * (len(people) >= FEWEST_PEOPLE_TO_HOLD_OUT)
-    ]
-    held_out = subjects.isin(chosen).to_numpy()
-    starved = any(epochs.any() and not epochs[~held_out].any() for epochs in usable.values())
-    return held_out & (not starved)
+    held_out = subjects.isin(np.random.default_rng(config.seed).permutation(people)[:count]).to_numpy()
+    needed = _sharing_a_night(usable, held_out) - _sharing_a_night(usable, ~held_out)
+    return held_out & (len(people) >= FEWEST_PEOPLE_TO_HOLD_OUT and not needed)
+
+
+def _sharing_a_night(usable: Mapping[str, np.ndarray], nights: np.ndarray) -> set[tuple[str, str]]:
+    return {(a, b) for a, b in product(usable, usable) if np.minimum(usable[a], usable[b])[nights].any()}

@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from pysleep.errors import InputError
@@ -22,7 +22,7 @@ from pysleep.training.distributed import on_first_rank
 Record = dict[str, float]
 FORMAT = 1
 # These change how a run proceeds and not what it learns, so they may differ when it resumes.
-FREE_SETTINGS = {"compile", "log_every", "validations", "checkpoint_minutes", "activation_checkpointing"}
+FREE_SETTINGS = {"compile", "backend", "log_every", "validations", "checkpoint_minutes", "activation_checkpointing"}
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,14 @@ class RunFolder:
         self.description = path / "run.json"
         self.checkpoint = path / "checkpoint.safetensors"
         self.log = path / "metrics.jsonl"
+        self.curves = path / "curves.png"
+        self.model = path / "config.json"  # marks a finished run
 
     def refuse_strangers(self) -> None:
         """Raise if the folder holds anything but a run. It is quick, so it comes before the long work."""
-        if self.path.is_file() or (not self.description.exists() and any(self.path.glob("[!.]*"))):
+        if self.description.is_file():
+            self._stored_identity()
+        elif self.path.is_file() or any(self.path.glob("[!.]*")):
             raise InputError(f"{self.path} already exists and is not a pysleep run. Choose another `out`.")
 
     @contextmanager
@@ -52,13 +56,15 @@ class RunFolder:
             yield
 
     def _claim(self, identity: dict[str, Any], locks: ExitStack) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
         try:
+            self.path.mkdir(parents=True, exist_ok=True)
             locks.enter_context(FileLock(self.path / ".lock", timeout=0))
         except Timeout:
             raise InputError(f"Another process is training in {self.path}.") from None
-        if not self.checkpoint.exists() and not (self.path / "config.json").exists():
-            # Nothing learned is here yet, so a run that ran out of memory can be tried again with other settings.
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be written ({error.strerror}). Choose another `out`.") from error
+        if not (self.checkpoint.exists() or self.model.exists() or (self.log.exists() and self.log.stat().st_size)):
+            # Not one step is recorded, so a run that ran out of memory can be tried again with other settings.
             with replacing(self.description) as partial:
                 partial.write_text(json.dumps({"format": FORMAT, "run": identity, "versions": _versions()}, indent=2))
             return
@@ -68,13 +74,15 @@ class RunFolder:
             name = changed[0]
             values = "" if name in ("cohort", "initial_model") else f" ({stored.get(name)!r}, now {identity[name]!r})"
             raise InputError(f"{self.path} holds a run with a different {name}{values}. Choose another `out`.")
+        for left_by_a_kill in self.path.glob(".partial-*"):
+            left_by_a_kill.unlink()
 
     def _stored_identity(self) -> dict[str, Any]:
         try:
             stored = json.loads(self.description.read_bytes())
             version, identity = int(stored["format"]), dict(stored["run"])
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.description} is damaged: {error}") from error
+            raise InputError(f"{self.description} is damaged, or does not describe a pysleep run.") from error
         if version > FORMAT:
             raise InputError(f"{self.path} has run format {version}, from a newer pysleep. Upgrade to resume it.")
         return identity
@@ -90,16 +98,19 @@ class RunFolder:
                 with safe_open(self.checkpoint, "pt") as file:
                     state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
                     checkpoint = Checkpoint(**json.loads(file.metadata()["progress"]), state=state)
-            except SafetensorError as error:
+            except (SafetensorError, KeyError, TypeError, ValueError) as error:
                 raise InputError(f"{self.checkpoint} is damaged ({error}). Delete it to start again.") from error
         self.log.write_text("".join(json.dumps(record) + "\n" for record in (checkpoint.log if checkpoint else [])))
         return checkpoint
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
-        if ranks.rank() == 0:
-            with replacing(self.checkpoint) as partial:
-                progress = json.dumps({"step": checkpoint.step, "log": checkpoint.log})
-                save_file(checkpoint.state, partial, {"progress": progress})
+        """Every rank waits for it: were one to exit first, torchrun would kill the writer."""
+        on_first_rank(lambda: self._write_checkpoint(checkpoint))
+
+    def _write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        progress = json.dumps({"step": checkpoint.step, "log": checkpoint.log})
+        with replacing(self.checkpoint) as partial:
+            partial.write_bytes(save(checkpoint.state, {"progress": progress}))
 
     def read_log(self) -> list[Record]:
         return [json.loads(line) for line in self.log.read_text().splitlines()] if self.log.exists() else []

@@ -17,7 +17,7 @@ from pysleep.recipes.recipe import Objective
 
 class Stepper:
     def __init__(self, objective: Objective, config: TrainingConfig, device: torch.device) -> None:
-        self.objective, self.config, self.device = objective.to(device), config, device
+        self.objective, self.config, self.device = objective.to(device).train(), config, device
         self.bf16 = config.precision == "bf16" or (config.precision == "auto" and has_bf16(device))
         self.parameters = {name: tensor for name, tensor in objective.named_parameters() if tensor.requires_grad}
         groups = [
@@ -28,8 +28,7 @@ class Stepper:
         self.optimiser = torch.optim.AdamW(groups, betas=(config.beta1, config.beta2), fused=True)
         self.module: nn.Module = objective
         if ranks.count() > 1:
-            # A recipe's stage, or its pair of modalities, leaves the same weights idle on every rank.
-            self.module = DistributedDataParallel(objective, find_unused_parameters=True, gradient_as_bucket_view=True)
+            self.module = DistributedDataParallel(objective, gradient_as_bucket_view=True)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
@@ -38,7 +37,9 @@ class Stepper:
         """Take `accumulation` batches and update the weights. A step that is not finite changes nothing."""
         # Masks and dropout follow from the step alone, so a resumed run repeats them.
         seed_torch(self.device, self.config.seed, step)
-        self.objective.train().begin_step(step)
+        if not self.objective.training:  # walking the modules at every step would take milliseconds
+            self.objective.train()
+        self.objective.begin_step(step)
         self.optimiser.zero_grad()
         terms = self.backward(batches)
 
@@ -50,7 +51,7 @@ class Stepper:
         vars(self.optimiser).update(grad_scale=(norm / self.config.clip_norm).clamp(min=1), found_inf=(~finite).float())
         self.optimiser.step()
         terms["gradient_norm"] = norm
-        return {name: torch.where(finite, value, 0) for name, value in terms.items()} | {"finite": finite.float()}
+        return terms | {"finite": finite.float()}
 
     def backward(self, batches: Iterator[Batch]) -> dict[str, Tensor]:
         parts = self.config.accumulation
@@ -63,7 +64,20 @@ class Stepper:
                 # A loss that is not finite can still have finite gradients. This factor spoils them, on every rank.
                 terms["loss"].backward((terms["loss"].detach() * 0 + 1) / parts)
             means = {name: means.get(name, 0) + value.detach().float() / parts for name, value in terms.items()}
+        if isinstance(self.module, DistributedDataParallel):
+            self._release_idle_weights()
         return means
+
+    def _release_idle_weights(self) -> None:
+        """Finish the ranks' exchange of gradients, which waits until every weight has one.
+
+        A recipe's stage, or its pair of modalities, leaves the same weights idle on every rank. DDP's own search for
+        them (`find_unused_parameters`) would wait for the GPU at every step.
+        """
+        idle = [tensor for tensor in self.parameters.values() if tensor.grad is None]
+        torch.autograd.backward(idle, [torch.zeros_like(tensor) for tensor in idle])
+        for tensor in idle:
+            tensor.grad = None  # so that the optimiser leaves it alone, as it does in one process
 
     def state(self) -> dict[str, Tensor]:
         state = {f"weights/{name}": tensor for name, tensor in self.objective.state_dict().items()}
