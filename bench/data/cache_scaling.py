@@ -43,16 +43,18 @@ def most_open_files(function):
 def fill_and_read(nights, cache):
     """Everything runs in this one process, so that its peak is the whole job's."""
     console.quiet = True
+    seconds = []
 
     def job():
+        start = time.process_time()
         prepared = prepare_cache(nights, RATES, cache, workers=1)
+        seconds.append(time.process_time() - start)
         assert len(prepared.nights) == len(nights)
         for night in range(len(nights)):
             prepared.open(night)["eeg"].samples.copy()
 
-    start = time.process_time()
     files = most_open_files(job)
-    return f"{len(nights):8,}{time.process_time() - start:8.2f}{peak_megabytes():10.0f}{files:12}"
+    return f"{len(nights):8,}{seconds[0]:11.2f}{peak_megabytes():10.0f}{files:12}"
 
 
 def in_a_new_process(*arguments):
@@ -70,7 +72,7 @@ def main():
         nights = pd.concat([scan(first)] * len(paths), ignore_index=True).assign(path=list(map(str, paths)))
 
         print("Preparing five-minute nights and opening each. Target: flat memory, bounded open files.")
-        print(f"{'':6}{'nights':>8}{'CPU s':>8}{'peak MB':>10}{'open files':>12}")
+        print(f"{'':6}{'nights':>8}{'prepare s':>11}{'peak MB':>10}{'open files':>12}")
         for size in SIZES:
             print(f"{'cold':6}{in_a_new_process(nights[:size], folder / f'cache{size}')}")
         repeated = pd.concat([nights] * (WARM_NIGHTS // len(nights)), ignore_index=True)

@@ -65,7 +65,7 @@ def fill(entry: Entry, wait: bool, threads: int | None) -> Outcome:
             result = None
         except OSError as error:
             raise unwritable(file.parent, error) from error
-    return Outcome(result, [(str(each.message), each.category) for each in caught])
+    return Outcome(result, list(dict.fromkeys((str(each.message), each.category) for each in caught)))
 
 
 def describe(error: Exception) -> str:

@@ -14,7 +14,6 @@ import numpy as np
 from pysleep.data.normaliser import Track
 from pysleep.io.edf import to_half
 
-
 _HEADER_BYTES = 2048
 _ALIGNMENT = 64
 

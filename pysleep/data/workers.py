@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from joblib.externals.loky import ProcessPoolExecutor
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _IDLE_SECONDS = 10  # then a worker exits, so that none outlives a killed parent for long

@@ -19,6 +19,9 @@ class Level:
     high: float
     other_unit: float  # the size of the other unit in use: a fraction in percent, a second in milliseconds
 
+    def is_reading(self, values: np.ndarray) -> np.ndarray:
+        return (values >= self.low) & (values <= self.high)
+
 
 SPO2 = Level("%", 20, 101, 100)
 IBI = Level("ms", 250, 2500, 1000)
@@ -37,8 +40,11 @@ class LevelCleaner:
     def push(self, epochs: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         level, values = self._level, epochs * self._to_stored
         if not self._unit_is_certain:
-            values[values.max(axis=1) < level.low / 2] *= level.other_unit
-        dropped = ~((values >= level.low) & (values <= level.high))
+            # After one epoch in percent, an oximeter's error code 1 is no longer taken for a fraction.
+            certain = np.logical_or.accumulate(valid & (level.is_reading(values).mean(axis=1) > 0.5))
+            values[~certain & (values.max(axis=1) < level.low / 2)] *= level.other_unit
+            self._unit_is_certain = bool(certain.any())
+        dropped = ~level.is_reading(values)
         valid = valid & (dropped.mean(axis=1) <= _MOST_DROPPED)
         for row in np.flatnonzero(valid & dropped.any(axis=1)):
             values[row] = values[row, self._readings_to_hold(dropped[row])]

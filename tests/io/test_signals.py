@@ -65,10 +65,11 @@ def test_recorded_ibi_is_in_milliseconds_and_preferred_to_the_ecg(read, size, un
 
 @pytest.mark.parametrize("rate", [1, 4, 25, 200])
 @pytest.mark.parametrize("no_reading", [0, 1, 127])
-def test_spo2_dropouts_never_become_desaturations(read, rate, no_reading):
+@pytest.mark.parametrize("unit", ["%", ""])
+def test_spo2_dropouts_never_become_desaturations(read, rate, no_reading, unit):
     spo2 = np.full((5, 30 * rate), 96.0)
     spo2[0, 0] = spo2[1, 7 * rate : 9 * rate + 1] = spo2[2, 10 * rate : 15 * rate] = spo2[3] = no_reading
-    night = read({"SpO2": (spo2.ravel(), rate, "%", (0, 255))}, {"spo2": 1})
+    night = read({"SpO2": (spo2.ravel(), rate, unit, (0, 255))}, {"spo2": 1})
     assert night.valid["spo2"].tolist() == [True, True, False, False, True]
     np.testing.assert_allclose(night.signals["spo2"][[0, 1, 4]], 96, atol=0.01)
 
