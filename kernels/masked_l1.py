@@ -7,8 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from .launching import launch, padded_width
 from .reduction import reduce
-from .tiles import padded_width
 
 ELEMENTS_PER_PROGRAM = 4096
 MAX_COLUMNS = 1024
@@ -82,7 +82,7 @@ def forward(prediction: Tensor, target: Tensor, mask: Tensor, mean: bool) -> tup
     loss, share, signs = allocate_outputs(prediction)
     programs, settings = _plan(signs)
     partials = loss.new_empty(2, programs)
-    _forward_kernel[(programs,)](prediction, target, mask, signs, partials, **settings)
+    launch(_forward_kernel, (programs,), prediction, target, mask, signs, partials, **settings)
     reduce(partials, loss, share, mean)
     return loss, share, signs
 
@@ -91,5 +91,5 @@ def backward(grad_loss: Tensor, share: Tensor, mask: Tensor, signs: Tensor, dtyp
     """The gradient of the prediction."""
     gradient = signs.new_empty(signs.shape, dtype=dtype)
     programs, settings = _plan(signs)
-    _backward_kernel[(programs,)](grad_loss, share, mask, signs, gradient, **settings)
+    launch(_backward_kernel, (programs,), grad_loss, share, mask, signs, gradient, **settings)
     return gradient

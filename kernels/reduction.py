@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .tiles import padded_width
+from .launching import launch, padded_width
 
 MAX_BLOCK = 4096
 
@@ -35,4 +35,4 @@ def reduce(partials: Tensor, loss: Tensor, share: Tensor, mean: bool) -> None:
     size = partials.shape[1]
     span = padded_width(size)
     block = min(span, MAX_BLOCK)
-    _reduce_kernel[(1,)](partials, loss, share, size, mean, block, span // block, num_warps=8)
+    launch(_reduce_kernel, (1,), partials, loss, share, size, mean, block, span // block, num_warps=8)

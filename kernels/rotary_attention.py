@@ -4,6 +4,7 @@ A head's features are held as two halves, which are the two coordinates of each 
 one writer, so there are no atomics and results are deterministic.
 """
 
+from math import inf
 from typing import Any
 
 import torch
@@ -11,28 +12,25 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from .launching import Launch, Tiling, choose_launch, launch, padded_width
 from .rotation import load_halves, load_rotated, store_halves, store_unrotated
-from .tiles import LOG2_E, LOWEST, Launch, Tiling, dot, padded_width
+from .tiles import LOG2_E, LOWEST, dot, load_once
 
-
-def choose_launch(length: int, size: int, dtype: torch.dtype) -> Launch:
-    """The launch table. Where a backward tile spans the sequence, one kernel makes all three gradients."""
-    span, width = padded_width(length), padded_width(size)
-    if dtype == torch.float32:
-        tiling = Tiling(16, 16, 2) if span == 16 else Tiling(32, 32, 4)
-        return Launch(tiling, tiling)
-    if span <= 32:
-        tiling = Tiling(span, span, span // 16 * (2 if width == 128 else 1))
-        return Launch(tiling, tiling)
-    if span == 64:
-        return Launch(Tiling(64, 64, 4), Tiling(64, 64, 4))
-    if span == 128 and width <= 64:
-        return Launch(Tiling(128, 128, 8), Tiling(128, 128, 8))
-    if width == 128:
-        return Launch(Tiling(64, 32, 4, 2), Tiling(64, 16, 4, 2))
-    if length <= 192:
-        return Launch(Tiling(64, 64, 4, 2), Tiling(64, 64, 4, 2))
-    return Launch(Tiling(128, 64, 8, 2), Tiling(128, 32, 8, 2))
+# Where a backward step spans the sequence, one kernel makes all three gradients.
+LAUNCHES = [
+    Launch(2, 16, 64, Tiling(16, 16, 1), Tiling(16, 16, 1)),
+    Launch(2, 32, 64, Tiling(32, 32, 2), Tiling(32, 32, 2)),
+    Launch(2, 32, 128, Tiling(32, 32, 4), Tiling(32, 32, 4)),
+    Launch(2, 64, 128, Tiling(64, 64, 4), Tiling(64, 64, 4)),
+    Launch(2, 128, 64, Tiling(128, 128, 8), Tiling(128, 128, 8), hopper_only=True),
+    Launch(2, 192, 32, Tiling(64, 64, 4, 3), Tiling(64, 64, 4, 3)),
+    Launch(2, inf, 64, Tiling(128, 64, 8, 3), Tiling(128, 32, 8, 3), hopper_only=True),
+    Launch(2, inf, 64, Tiling(128, 32, 8, 3), Tiling(128, 16, 8, 3)),
+    Launch(2, inf, 128, Tiling(64, 32, 4, 2), Tiling(64, 16, 4, 2)),
+    Launch(4, 16, 64, Tiling(16, 16, 2), Tiling(16, 16, 2)),
+    Launch(4, inf, 64, Tiling(32, 32, 4), Tiling(32, 32, 4)),
+    Launch(4, inf, 128, Tiling(16, 16, 4), Tiling(16, 16, 4)),
+]
 
 
 @triton.jit
@@ -61,9 +59,12 @@ def _load_keys(
     present = rows < length
     if key_valid is not None:
         present &= tl.load(key_valid + token + rows, mask=present, other=0) != 0
-    k1, k2 = load_rotated(qkv + HEADS * SIZE, 3 * HEADS * SIZE, table, rows, present, SIZE, HALF)
     v1, v2 = load_halves(qkv + 2 * HEADS * SIZE, 3 * HEADS * SIZE, rows, present, SIZE, HALF)
-    return k1, k2, v1, v2, tl.where(present, 0.0, float("-inf"))
+    k1, k2 = load_rotated(qkv + HEADS * SIZE, 3 * HEADS * SIZE, table, rows, present, SIZE, HALF)
+    bias = tl.where(present, 0.0, float("-inf"))
+    if key_valid is not None:
+        bias = load_once(bias)
+    return k1, k2, v1, v2, bias
 
 
 @triton.jit(do_not_specialize=["length"])
@@ -137,10 +138,10 @@ def _backward_whole_kernel(
     STRIDE: tl.constexpr = 3 * HEADS * SIZE
     rows = tl.arange(0, OWN)
     present = rows < length
-    q1, q2 = load_rotated(qkv, STRIDE, table, rows, present, SIZE, HALF)  # (OWN, HALF)
-    k1, k2, v1, v2, bias = _load_keys(qkv, table, key_valid, token, rows, length, HEADS, SIZE, HALF)
     g1, g2 = load_halves(grad_out + in_out, HEADS * SIZE, rows, present, SIZE, HALF)
     norm = tl.load(log_sum + in_log_sum + rows, mask=present, other=0.0)
+    q1, q2 = load_rotated(qkv, STRIDE, table, rows, present, SIZE, HALF)  # (OWN, HALF)
+    k1, k2, v1, v2, bias = _load_keys(qkv, table, key_valid, token, rows, length, HEADS, SIZE, HALF)
 
     weights = tl.exp2(dot(q2, k2.T, dot(q1, k1.T)) * (SCALE * LOG2_E) + bias[None, :] - norm[:, None])  # (OWN, OWN)
     grad_weights = dot(g2, v2.T, dot(g1, v1.T))
@@ -148,9 +149,9 @@ def _backward_whole_kernel(
     grad_scores = (weights * (grad_weights - expected[:, None])).to(q1.dtype)
     weights = weights.to(q1.dtype)
 
-    store_halves(grad_qkv + 2 * HEADS * SIZE, STRIDE, rows, present, dot(weights.T, g1), dot(weights.T, g2), SIZE, HALF)
     dq1, dq2 = dot(grad_scores, k1) * SCALE, dot(grad_scores, k2) * SCALE
     store_unrotated(grad_qkv, STRIDE, table, rows, present, dq1, dq2, SIZE, HALF)
+    store_halves(grad_qkv + 2 * HEADS * SIZE, STRIDE, rows, present, dot(weights.T, g1), dot(weights.T, g2), SIZE, HALF)
     dk1, dk2 = dot(grad_scores.T, q1) * SCALE, dot(grad_scores.T, q2) * SCALE
     store_unrotated(grad_qkv + HEADS * SIZE, STRIDE, table, rows, present, dk1, dk2, SIZE, HALF)
 
@@ -233,8 +234,8 @@ def _backward_keys_kernel(
         present = queries < length
         q1, q2 = load_rotated(qkv, STRIDE, table, queries, present, SIZE, HALF)
         g1, g2 = load_halves(grad_out + in_out, HEADS * SIZE, queries, present, SIZE, HALF)
-        norm = tl.load(log_sum + in_log_sum + queries, mask=present, other=0.0)
-        expected = tl.load(expectations + in_log_sum + queries, mask=present, other=0.0)
+        norm = load_once(tl.load(log_sum + in_log_sum + queries, mask=present, other=0.0))
+        expected = load_once(tl.load(expectations + in_log_sum + queries, mask=present, other=0.0))
         scores = dot(k2, q2.T, dot(k1, q1.T)) * (SCALE * LOG2_E) + bias[:, None]  # (OWN, STEP)
         weights = tl.exp2(scores - norm[None, :])
         grad_scores = (weights * (dot(v2, g2.T, dot(v1, g1.T)) - expected[None, :])).to(q1.dtype)
@@ -259,7 +260,7 @@ def _launch_tiled(kernel: triton.JITFunction, tiling: Tiling, qkv: Tensor, *tens
     batch, length, _, heads, _ = qkv.shape
     steps = triton.cdiv(length, tiling.step)
     grid = (batch * heads * triton.cdiv(steps * tiling.step, tiling.own),)
-    kernel[grid](qkv, *tensors, STEP=tiling.step, STEPS=steps, **_settings(qkv, tiling))
+    launch(kernel, grid, qkv, *tensors, STEP=tiling.step, STEPS=steps, **_settings(qkv, tiling))
 
 
 def allocate_outputs(qkv: Tensor) -> tuple[Tensor, Tensor]:
@@ -270,7 +271,7 @@ def allocate_outputs(qkv: Tensor) -> tuple[Tensor, Tensor]:
 
 def forward(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
     out, log_sum = allocate_outputs(qkv)
-    tiling = choose_launch(qkv.shape[1], qkv.shape[4], qkv.dtype).forward
+    tiling = choose_launch(LAUNCHES, qkv.dtype, qkv.shape[1], qkv.shape[4]).forward
     _launch_tiled(_forward_kernel, tiling, qkv, table, key_valid, out, log_sum)
     return out, log_sum
 
@@ -279,11 +280,11 @@ def backward(
     grad_out: Tensor, qkv: Tensor, table: Tensor, key_valid: Tensor | None, out: Tensor, log_sum: Tensor
 ) -> Tensor:
     batch, length, _, heads, size = qkv.shape
-    tiling = choose_launch(length, size, qkv.dtype).backward
+    tiling = choose_launch(LAUNCHES, qkv.dtype, length, size).backward
     grad_qkv = qkv.new_empty(qkv.shape)
     tensors = (table, key_valid, log_sum, grad_out, grad_qkv)
     if length <= tiling.step:
-        _backward_whole_kernel[(batch * heads,)](qkv, *tensors, **_settings(qkv, tiling))
+        launch(_backward_whole_kernel, (batch * heads,), qkv, *tensors, **_settings(qkv, tiling))
     else:
         expectations = log_sum.new_empty(log_sum.shape)
         _launch_tiled(_backward_queries_kernel, tiling, qkv, *tensors, out, expectations)

@@ -7,7 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .tiles import padded_width
+from .launching import launch, padded_width
+from .tiles import compute_once
 
 ELEMENTS_PER_PROGRAM = 2048
 
@@ -63,7 +64,7 @@ def load_rotated(
     first, second = load_halves(source, stride, rows, present, SIZE, HALF)
     cos, sin = load_halves(table, SIZE, rows, present, SIZE, HALF)
     first, second = _turn(first, second, cos, sin)
-    return first.to(source.dtype.element_ty), second.to(source.dtype.element_ty)
+    return compute_once(first).to(source.dtype.element_ty), compute_once(second).to(source.dtype.element_ty)
 
 
 @triton.jit
@@ -89,8 +90,8 @@ def _rotate_kernel(
     target: tl.tensor,
     table: tl.tensor,
     valid: tl.tensor,
-    source_strides: tuple,
-    target_strides: tuple,
+    source_strides: tl.tuple,
+    target_strides: tl.tuple,
     length: tl.tensor,
     INVERSE: tl.constexpr,
     HEADS: tl.constexpr,
@@ -123,6 +124,19 @@ def rotate_into(target: Tensor, source: Tensor, table: Tensor | None, valid: Ten
         source = source.contiguous()
     half = padded_width(size // 2)
     rows = ELEMENTS_PER_PROGRAM // (2 * half)
-    _rotate_kernel[(batch * heads * triton.cdiv(length, rows),)](
-        source, target, table, valid, source.stride()[:3], target.stride()[:3], length, inverse, heads, size, half, rows
+    launch(
+        _rotate_kernel,
+        (batch * heads * triton.cdiv(length, rows),),
+        source,
+        target,
+        table,
+        valid,
+        source.stride()[:3],
+        target.stride()[:3],
+        length,
+        inverse,
+        heads,
+        size,
+        half,
+        rows,
     )

@@ -1,12 +1,13 @@
 """InfoNCE that never stores its logits.
 
 The rows of `a`, then those of `b`, are normalised once into `units`: (T, ROWS, WIDTH), each side padded with zeros,
-so that the inner loops load whole tiles with no masks. `bias`, `log_sum` and the like are (T, ROWS) in the same order.
+so that the inner loops load whole tiles with no masks. `bias` and the like are (T, ROWS), in the same order.
 Half-precision units are float16 whatever the input, since a unit vector has no use for bfloat16's range.
 
 The loops sum over negatives only. The positive joins afterwards, so a loss near zero keeps its digits.
 """
 
+from math import inf
 from typing import Any, NamedTuple
 
 import torch
@@ -14,15 +15,25 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from .launching import Launch, Tiling, choose_launch, launch, padded_width
 from .reduction import reduce
-from .tiles import LOG2_E, LOWEST, Launch, Tiling, dot, padded_width
+from .tiles import LOG2_E, LOWEST, dot, load_once
 
 PADDING = 128  # each side's rows are padded to a multiple of the largest tile
 ROWS_PER_PROGRAM = 32  # in the kernels that only stream rows
 BUSY_PROGRAMS = 512  # with fewer programs than this, the forward pass also splits its loop among several
 MAX_SPLITS = 8
 SMALLEST_NORM = tl.constexpr(1e-12)  # as in torch.nn.functional.normalize
+LARGEST_WEIGHT = tl.constexpr(60_000.0)  # fits float16, and is as good as infinite in an exponent
 HEADROOM = tl.constexpr(14)  # probabilities are scaled by 2 ** HEADROOM, to keep small ones from vanishing in float16
+
+LAUNCHES = [
+    Launch(2, 1024, 128, Tiling(64, 64, 4, 2), Tiling(64, 64, 4, 2)),
+    Launch(2, inf, 128, Tiling(128, 32, 4, 3), Tiling(64, 64, 4, 3)),
+    Launch(2, inf, 256, Tiling(64, 32, 4, 2), Tiling(32, 32, 4, 2)),
+    Launch(4, inf, 128, Tiling(32, 32, 4), Tiling(32, 32, 4)),
+    Launch(4, inf, 256, Tiling(16, 32, 4), Tiling(16, 16, 4)),
+]
 
 
 class Saved(NamedTuple):
@@ -30,20 +41,11 @@ class Saved(NamedTuple):
 
     share: Tensor  # of the loss that each counted anchor has
     units: Tensor
-    weights: Tensor  # log_weight, padded; empty if there is none
+    weights: Tensor  # log_weight and its transpose, padded; empty if there is none
     bias: Tensor  # 0 for a valid row, else -inf
     inverse_norm: Tensor  # 0 for an invalid row
-    log_sum: Tensor  # base 2, over all of an anchor's keys; inf for a row that is not a counted anchor
+    log_scale: Tensor  # -log2 of the sum over an anchor's keys; -inf for a row that is not a counted anchor
     miss: Tensor  # the probability that the row's pair gives to negatives, summed over the directions
-
-
-def choose_launch(rows: int, size: int, dtype: torch.dtype) -> Launch:
-    """The launch table, by the larger side's rows."""
-    if dtype == torch.float32 or size > 128:
-        return Launch(Tiling(32, 32, 4), Tiling(32, 16, 4))
-    if rows <= 1024:
-        return Launch(Tiling(64, 64, 4, 2), Tiling(64, 64, 4, 2))
-    return Launch(Tiling(128, 64, 8, 3), Tiling(64, 64, 4, 3))
 
 
 @triton.jit
@@ -61,8 +63,27 @@ def _input_tile(
 
 
 @triton.jit
-def _weights(weights: tl.tensor, anchors: tl.tensor, keys: tl.tensor, B_ROWS: tl.constexpr) -> tl.tensor:
-    return tl.load(weights + anchors.to(tl.int64) * B_ROWS + keys).to(tl.float32) * LOG2_E
+def _weights(weights: tl.tensor, rows: tl.tensor, columns: tl.tensor, stride: tl.tensor) -> tl.tensor:
+    return tl.load(weights + rows.to(tl.int64) * stride + columns).to(tl.float32)
+
+
+@triton.jit
+def _pad_weights_kernel(
+    log_weight: tl.tensor,
+    weights: tl.tensor,
+    a_count: tl.tensor,
+    b_count: tl.tensor,
+    A_ROWS: tl.constexpr,
+    B_ROWS: tl.constexpr,
+    OWN: tl.constexpr,
+) -> None:
+    """Write `log_weight` in base 2 and padded, then its transpose, so that either side reads it in wide loads."""
+    anchors = (tl.program_id(0) * OWN + tl.arange(0, OWN)).to(tl.int64)[:, None]
+    keys = (tl.program_id(1) * OWN + tl.arange(0, OWN)).to(tl.int64)[None, :]
+    tile = tl.load(log_weight + anchors * b_count + keys, (anchors < a_count) & (keys < b_count), other=0.0)
+    tile = tl.clamp(tile.to(tl.float32) * LOG2_E, -LARGEST_WEIGHT, LARGEST_WEIGHT, tl.PropagateNan.ALL)
+    tl.store(weights + anchors * B_ROWS + keys, tile.to(weights.dtype.element_ty))
+    tl.store(weights + A_ROWS * B_ROWS + keys * A_ROWS + anchors, tile.to(weights.dtype.element_ty))
 
 
 @triton.jit(do_not_specialize=["a_count", "b_count", "length"])
@@ -74,7 +95,7 @@ def _normalise_kernel(
     units: tl.tensor,
     bias: tl.tensor,
     inverse_norm: tl.tensor,
-    log_sum: tl.tensor,
+    log_scale: tl.tensor,
     miss: tl.tensor,
     a_count: tl.tensor,
     b_count: tl.tensor,
@@ -102,7 +123,7 @@ def _normalise_kernel(
     tl.store(units + _tile(places, WIDTH), (x * inverse[:, None]).to(units.dtype.element_ty))
     tl.store(bias + places, tl.where(valid, 0.0, float("-inf")))
     tl.store(inverse_norm + places, inverse)
-    tl.store(log_sum + places, float("inf"))
+    tl.store(log_scale + places, float("-inf"))
     tl.store(miss + places, 0.0)
 
 
@@ -138,9 +159,10 @@ def _negatives_kernel(
         other = tl.load(units + other_side * WIDTH + _tile(keys, WIDTH))
         # The last split may run past the end. It then reads the last tile again, with every key shut out.
         key_bias = tl.load(bias + other_side + keys) + tl.where(start < B_ROWS, 0.0, float("-inf"))
-        logits = dot(own, other.T) * scale + key_bias[None, :]  # (OWN, STEP)
-        if weights is not None:
-            logits += _weights(weights, anchors[:, None], keys[None, :], B_ROWS)
+        cosines = tl.full([OWN, STEP], 0, tl.float32)
+        if weights is not None:  # added after the product, the weights would pull it through shared memory
+            cosines = _weights(weights, anchors[:, None], keys[None, :], B_ROWS) * (1 / scale)
+        logits = dot(own, other.T, cosines) * scale + key_bias[None, :]
         logits = tl.where(anchors[:, None] + offset == keys[None, :], float("-inf"), logits)
         new_peak = tl.maximum(peak, tl.max(logits, 1))
         total = total * tl.exp2(peak - new_peak) + tl.sum(tl.exp2(logits - new_peak[:, None]), 1)
@@ -163,7 +185,7 @@ def _positives_kernel(
     weights: tl.tensor,
     bias: tl.tensor,
     pieces: tl.tensor,
-    log_sum: tl.tensor,
+    log_scale: tl.tensor,
     miss: tl.tensor,
     partials: tl.tensor,
     scale: tl.tensor,
@@ -200,53 +222,11 @@ def _positives_kernel(
         surprise = _softplus(negatives - positive)
         loss += surprise
         missed += tl.exp2(-_softplus(positive - negatives))
-        tl.store(log_sum + (in_b if direction else in_a), positive + surprise, mask=counted)
+        tl.store(log_scale + (in_b if direction else in_a), -(positive + surprise), mask=counted)
     tl.store(miss + in_a, missed, mask=counted)
     tl.store(miss + in_b, missed, mask=counted)
     tl.store(partials + tl.program_id(0), tl.sum(loss) / (LOG2_E * DIRECTIONS))
     tl.store(partials + tl.num_programs(0) + tl.program_id(0), tl.sum(counted.to(tl.float32)))
-
-
-@triton.jit
-def _pull(
-    own: tl.tensor,
-    rows: tl.tensor,
-    own_side: tl.tensor,
-    other_side: tl.tensor,
-    offset: tl.tensor,
-    tensors: tuple,
-    scale: tl.tensor,
-    AS_ANCHORS: tl.constexpr,
-    AS_KEYS: tl.constexpr,
-    B_ROWS: tl.constexpr,
-    STEP: tl.constexpr,
-    STEPS: tl.constexpr,
-    weights: tl.tensor,
-) -> tl.tensor:
-    """The other side's units, summed with the gradients of the logits that they share with these rows."""
-    units, bias, log_sum, miss = tensors
-    WIDTH: tl.constexpr = own.shape[1]
-    own_bias = tl.load(bias + own_side + rows) + HEADROOM
-    own_norm = tl.load(log_sum + own_side + rows) - HEADROOM
-    positive = tl.load(miss + own_side + rows) * -(2.0**HEADROOM)
-    pull = tl.full(own.shape, 0, tl.float32)
-    for step in range(STEPS):
-        columns = step * STEP + tl.arange(0, STEP)
-        other = tl.load(units + other_side * WIDTH + _tile(columns, WIDTH))
-        cosines = dot(own, other.T)  # (OWN, STEP); one product serves both directions
-        if AS_ANCHORS:
-            logits = cosines * scale - own_norm[:, None] + tl.load(bias + other_side + columns)[None, :]
-            if weights is not None:
-                logits += _weights(weights, rows[:, None], columns[None, :], B_ROWS)
-            grad_logits = tl.exp2(logits)
-        if AS_KEYS:
-            logits = cosines * scale + own_bias[:, None] - tl.load(log_sum + other_side + columns)[None, :]
-            if weights is not None:
-                logits += _weights(weights, columns[None, :], rows[:, None], B_ROWS)
-            grad_logits = grad_logits + tl.exp2(logits) if AS_ANCHORS else tl.exp2(logits)
-        grad_logits = tl.where(rows[:, None] + offset == columns[None, :], positive[:, None], grad_logits)
-        pull = dot(grad_logits.to(other.dtype), other, pull)
-    return pull
 
 
 @triton.jit(do_not_specialize=["offset", "a_count", "b_count", "length"])
@@ -257,7 +237,7 @@ def _backward_kernel(
     weights: tl.tensor,
     bias: tl.tensor,
     inverse_norm: tl.tensor,
-    log_sum: tl.tensor,
+    log_scale: tl.tensor,
     miss: tl.tensor,
     grad_a: tl.tensor,
     grad_b: tl.tensor,
@@ -287,17 +267,32 @@ def _backward_kernel(
     other_side = t * (A_ROWS + B_ROWS) + tl.where(in_a, A_ROWS, 0)
     own = tl.load(units + own_side * WIDTH + _tile(rows, WIDTH))  # (OWN, WIDTH)
 
-    tensors = (units, bias, log_sum, miss)
+    # A probability is 2 ** (logit + the anchor's log_scale + the key's bias). Rows of b are keys first of all.
+    anchored = True if SYMMETRIC else in_a
+    own_term = tl.load((log_scale if anchored else bias) + own_side + rows) + HEADROOM
+    other_terms = (bias if anchored else log_scale) + other_side
+    partners = rows + tl.where(in_a, offset, -offset)
+    positive = tl.load(miss + own_side + rows) * -(2.0**HEADROOM)
     if SYMMETRIC:
-        pull = _pull(own, rows, own_side, other_side, 0, tensors, scale, True, True, B_ROWS, STEP, B_STEPS, weights)
-    elif in_a:
-        pull = _pull(
-            own, rows, own_side, other_side, offset, tensors, scale, True, False, B_ROWS, STEP, B_STEPS, weights
-        )
-    else:
-        pull = _pull(
-            own, rows, own_side, other_side, -offset, tensors, scale, False, True, B_ROWS, STEP, A_STEPS, weights
-        )
+        own_bias = tl.load(bias + own_side + rows) + HEADROOM
+
+    pull = tl.full([OWN, WIDTH], 0, tl.float32)
+    for step in range(A_STEPS if A_STEPS == B_STEPS else tl.where(in_a, B_STEPS, A_STEPS)):
+        columns = step * STEP + tl.arange(0, STEP)
+        other = tl.load(units + other_side * WIDTH + _tile(columns, WIDTH))
+        cosines = dot(own, other.T)  # (OWN, STEP)
+        logs = cosines * scale + own_term[:, None] + load_once(tl.load(other_terms + columns))[None, :]
+        if weights is not None:
+            matrix = weights + tl.where(anchored, 0, A_ROWS * B_ROWS)
+            logs += _weights(matrix, rows[:, None], columns[None, :], tl.where(anchored, B_ROWS, A_ROWS))
+        grad_logits = tl.exp2(logs)
+        if SYMMETRIC:  # the same cosines again, with the other side as anchors
+            logs = cosines * scale + own_bias[:, None] + load_once(tl.load(log_scale + other_side + columns))[None, :]
+            if weights is not None:
+                logs += _weights(weights + A_ROWS * B_ROWS, rows[:, None], columns[None, :], A_ROWS)
+            grad_logits += tl.exp2(logs)
+        grad_logits = tl.where(partners[:, None] == columns[None, :], positive[:, None], grad_logits)
+        pull = dot(grad_logits.to(other.dtype), other, pull)
 
     unit = own.to(tl.float32)
     slope = tl.load(grad_loss) * tl.load(share) * scale / (LOG2_E * 2.0**HEADROOM * (2 if SYMMETRIC else 1))
@@ -320,7 +315,7 @@ def allocate_outputs(a: Tensor, b: Tensor, weighted: bool) -> tuple[Tensor, Save
     dtype = torch.float32 if a.dtype == torch.float32 else torch.float16
     loss, share = (a.new_empty((), dtype=torch.float32) for _ in range(2))
     units = a.new_empty(a.shape[1], a_rows + b_rows, width, dtype=dtype)
-    weights = units.new_zeros((a_rows, b_rows) if weighted else 0)
+    weights = units.new_empty(2 * a_rows * b_rows if weighted else 0)
     return loss, Saved(share, units, weights, *(loss.new_empty(units.shape[:2]) for _ in range(4)))
 
 
@@ -338,15 +333,41 @@ def forward(
     (a_count, length, size), b_count = a.shape, b.shape[0]
     layout = _layout(a_count, b_count, size)
     loss, saved = allocate_outputs(a, b, log_weight is not None)
-    share, units, weights, bias, inverse_norm, log_sum, miss = saved
+    share, units, weights, bias, inverse_norm, log_scale, miss = saved
     if log_weight is not None:
-        weights[:a_count, :b_count] = log_weight
-    _normalise_kernel[(length * units.shape[1] // ROWS_PER_PROGRAM,)](
-        a, b, a_valid, b_valid, units, bias, inverse_norm, log_sum, miss, a_count, b_count, length,
-        SIZE=size, OWN=ROWS_PER_PROGRAM, **layout,
-    )  # fmt: skip
+        a_rows, b_rows = layout["A_ROWS"], layout["B_ROWS"]
+        launch(
+            _pad_weights_kernel,
+            (a_rows // ROWS_PER_PROGRAM, b_rows // ROWS_PER_PROGRAM),
+            log_weight,
+            weights,
+            a_count,
+            b_count,
+            a_rows,
+            b_rows,
+            ROWS_PER_PROGRAM,
+        )
+    launch(
+        _normalise_kernel,
+        (length * units.shape[1] // ROWS_PER_PROGRAM,),
+        a,
+        b,
+        a_valid,
+        b_valid,
+        units,
+        bias,
+        inverse_norm,
+        log_scale,
+        miss,
+        a_count,
+        b_count,
+        length,
+        SIZE=size,
+        OWN=ROWS_PER_PROGRAM,
+        **layout,
+    )
 
-    tiling = choose_launch(b_count, size, a.dtype).forward
+    tiling = choose_launch(LAUNCHES, a.dtype, b_count, size).forward
     directions = 2 if symmetric else 1
     blocks, steps = triton.cdiv(a_count, tiling.own), triton.cdiv(b_count, tiling.step)
     splits = 1
@@ -355,16 +376,37 @@ def forward(
     pieces = loss.new_empty(length, directions, splits, layout["A_ROWS"])
     tensors = (units, None if log_weight is None else weights, bias, pieces)
     scale = LOG2_E.value / temperature
-    _negatives_kernel[(length * blocks, splits, directions)](
-        *tensors, scale, offset, OWN=tiling.own, BLOCKS=blocks, STEP=tiling.step, STEPS=triton.cdiv(steps, splits),
-        num_warps=tiling.warps, num_stages=tiling.stages, **layout,
-    )  # fmt: skip
+    launch(
+        _negatives_kernel,
+        (length * blocks, splits, directions),
+        *tensors,
+        scale,
+        offset,
+        OWN=tiling.own,
+        BLOCKS=blocks,
+        STEP=tiling.step,
+        STEPS=triton.cdiv(steps, splits),
+        num_warps=tiling.warps,
+        num_stages=tiling.stages,
+        **layout,
+    )
 
     partials = loss.new_empty(2, length * layout["A_ROWS"] // ROWS_PER_PROGRAM)
-    _positives_kernel[(partials.shape[1],)](
-        *tensors, log_sum, miss, partials, scale, offset, a_count,
-        OWN=ROWS_PER_PROGRAM, SPLITS=splits, DIRECTIONS=directions, **layout,
-    )  # fmt: skip
+    launch(
+        _positives_kernel,
+        (partials.shape[1],),
+        *tensors,
+        log_scale,
+        miss,
+        partials,
+        scale,
+        offset,
+        a_count,
+        OWN=ROWS_PER_PROGRAM,
+        SPLITS=splits,
+        DIRECTIONS=directions,
+        **layout,
+    )
     reduce(partials, loss, share, mean)
     return loss, saved
 
@@ -375,12 +417,30 @@ def backward(
     """Fill `grad_a` and `grad_b`."""
     (a_count, length, size), b_count = grad_a.shape, grad_b.shape[0]
     share, units, weights, *rows = saved
-    tiling = choose_launch(b_count, size, grad_a.dtype).backward
+    tiling = choose_launch(LAUNCHES, grad_a.dtype, b_count, size).backward
     blocks = triton.cdiv(a_count, tiling.own) + triton.cdiv(b_count, tiling.own)
-    _backward_kernel[(length * blocks,)](
-        grad_loss, share, units, weights if weights.numel() else None, *rows, grad_a, grad_b,
-        LOG2_E.value / temperature, offset, a_count, b_count, length,
-        SIZE=size, OWN=tiling.own, STEP=tiling.step, SYMMETRIC=symmetric,
-        A_STEPS=triton.cdiv(a_count, tiling.step), B_STEPS=triton.cdiv(b_count, tiling.step),
-        num_warps=tiling.warps, num_stages=tiling.stages, **_layout(a_count, b_count, size),
-    )  # fmt: skip
+    launch(
+        _backward_kernel,
+        (length * blocks,),
+        grad_loss,
+        share,
+        units,
+        weights if weights.numel() else None,
+        *rows,
+        grad_a,
+        grad_b,
+        LOG2_E.value / temperature,
+        offset,
+        a_count,
+        b_count,
+        length,
+        SIZE=size,
+        OWN=tiling.own,
+        STEP=tiling.step,
+        SYMMETRIC=symmetric,
+        A_STEPS=triton.cdiv(a_count, tiling.step),
+        B_STEPS=triton.cdiv(b_count, tiling.step),
+        num_warps=tiling.warps,
+        num_stages=tiling.stages,
+        **_layout(a_count, b_count, size),
+    )

@@ -48,8 +48,7 @@ def reference(prediction: Tensor, target: Tensor, mask: Tensor, mean: bool = Tru
 def _fused(prediction: Tensor, target: Tensor, mask: Tensor, mean: bool) -> tuple[Tensor, Tensor, Tensor]:
     from pysleep.kernels.masked_l1 import forward
 
-    with torch.cuda.device_of(prediction):
-        return forward(prediction.contiguous(), target.contiguous(), mask.contiguous(), mean)
+    return forward(prediction.contiguous(), target.contiguous(), mask.contiguous(), mean)
 
 
 @_fused.register_fake
@@ -63,8 +62,7 @@ def _(prediction: Tensor, target: Tensor, mask: Tensor, mean: bool) -> tuple[Ten
 def _fused_backward(grad_loss: Tensor, share: Tensor, mask: Tensor, signs: Tensor, dtype: torch.dtype) -> Tensor:
     from pysleep.kernels.masked_l1 import backward
 
-    with torch.cuda.device_of(signs):
-        return backward(grad_loss, share, mask.contiguous(), signs, dtype)
+    return backward(grad_loss, share, mask.contiguous(), signs, dtype)
 
 
 @_fused_backward.register_fake

@@ -53,8 +53,7 @@ def rotate_then_attend(qkv: Tensor, key_valid: Tensor | None, triton: bool) -> T
     if triton:
         from pysleep.kernels import rotation
 
-        with torch.cuda.device_of(qkv):
-            heads = RotatedHeads.apply(qkv, _kernel_table(qkv), contiguous(key_valid), rotation.rotate_into, False)
+        heads = RotatedHeads.apply(qkv, _kernel_table(qkv), contiguous(key_valid), rotation.rotate_into, False)
     else:
         table = rotary_table(qkv.shape[1], qkv.shape[4], qkv.dtype, qkv.device)
         heads = RotatedHeads.apply(qkv, table, key_valid, rotate_into, _is_plain(qkv))
@@ -100,8 +99,7 @@ def _kernel_table(qkv: Tensor) -> Tensor:
 def _fused(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
     from pysleep.kernels.rotary_attention import forward
 
-    with torch.cuda.device_of(qkv):
-        return forward(qkv.contiguous(), table.contiguous(), contiguous(key_valid))
+    return forward(qkv.contiguous(), table.contiguous(), contiguous(key_valid))
 
 
 @_fused.register_fake
@@ -117,10 +115,7 @@ def _fused_backward(
 ) -> Tensor:
     from pysleep.kernels.rotary_attention import backward
 
-    with torch.cuda.device_of(qkv):
-        return backward(
-            grad_out.contiguous(), qkv.contiguous(), table.contiguous(), contiguous(key_valid), out, log_sum
-        )
+    return backward(grad_out.contiguous(), qkv.contiguous(), table.contiguous(), contiguous(key_valid), out, log_sum)
 
 
 @_fused_backward.register_fake

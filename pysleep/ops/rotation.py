@@ -65,7 +65,8 @@ class RotatedHeads(torch.autograd.Function):
     def forward(
         ctx: Any, qkv: Tensor, table: Tensor, key_valid: Tensor | None, rotate: RotateInto, heads_first: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
-        ctx.table, ctx.rotate, ctx.shape = table, rotate, qkv.shape
+        ctx.save_for_backward(table, key_valid)
+        ctx.rotate, ctx.shape = rotate, qkv.shape
         batch, length, _, heads, size = qkv.shape
 
         def part(index: int, table: Tensor | None, valid: Tensor | None) -> Tensor:
@@ -82,9 +83,10 @@ class RotatedHeads(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        """Masked keys and values need no zeroing here: attention gives them no gradient."""
-        grad_qkv = grads[0].new_empty(ctx.shape)
-        for target, grad, table in zip(grad_qkv.unbind(2), grads, (ctx.table, ctx.table, None), strict=True):
-            ctx.rotate(target, grad, table, None, True)
+    def backward(ctx: Any, grad_q: Tensor, grad_k: Tensor, grad_v: Tensor) -> tuple[Tensor | None, ...]:
+        table, key_valid = ctx.saved_tensors
+        grad_qkv = grad_q.new_empty(ctx.shape)
+        ctx.rotate(grad_qkv[:, :, 0], grad_q, table, None, True)
+        ctx.rotate(grad_qkv[:, :, 1], grad_k, table, key_valid, True)
+        ctx.rotate(grad_qkv[:, :, 2], grad_v, None, key_valid, True)
         return grad_qkv, None, None, None, None

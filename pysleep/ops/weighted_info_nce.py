@@ -138,9 +138,8 @@ def _fused(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     from pysleep.kernels.weighted_info_nce import forward
 
-    masks = contiguous(valid), contiguous(key_valid)
-    with torch.cuda.device_of(a):
-        loss, saved = forward(a.contiguous(), b.contiguous(), log_weight, *masks, temperature, offset, symmetric, mean)
+    optional = contiguous(log_weight), contiguous(valid), contiguous(key_valid)
+    loss, saved = forward(a.contiguous(), b.contiguous(), *optional, temperature, offset, symmetric, mean)
     return loss, *saved
 
 
@@ -166,8 +165,7 @@ def _fused_backward(
     from pysleep.kernels.weighted_info_nce import Saved, backward
 
     grads = _allocate_gradients(grad_loss, saved, a_shape, b_shape, dtype)
-    with torch.cuda.device_of(grad_loss):
-        backward(grad_loss, Saved(*saved), *grads, temperature, offset, symmetric)
+    backward(grad_loss, Saved(*saved), *grads, temperature, offset, symmetric)
     return grads
 
 
