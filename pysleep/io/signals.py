@@ -72,9 +72,12 @@ class SignalStream:
         """Take the next samples of any of the channels, by label or position. Gives each signal's new epochs."""
         if self._ended:
             raise InputError("This stream has been flushed. Start another for the next night.")
-        # All are checked first, so that a refused push changes nothing.
-        samples = {self._position(channel): _as_samples(channel, chunk) for channel, chunk in chunks.items()}
+        samples = self.check(chunks)  # all of them first, so that a refused push changes nothing
         return {name: lane.push(samples) for name, lane in self._lanes.items()}
+
+    def check(self, chunks: Mapping[Any, ArrayLike]) -> dict[int, np.ndarray]:
+        """The chunks as arrays by position, or the error that pushing them would raise."""
+        return {self._position(channel): _as_samples(channel, chunk) for channel, chunk in chunks.items()}
 
     def flush(self) -> dict[str, Finished]:
         """End the night: gives the whole epochs that were waiting for the filter's tail."""
