@@ -36,14 +36,20 @@ CHANNELS = {
 }
 
 
-def write_night(path):
+def write_night(path, ecg):
     rng = np.random.default_rng(0)
     signals = {label: (rng.normal(0, 30, 600 * 256), 256, "uV", (-500, 500)) for label in ("C4-M1", "E1-M2", "Chin")}
-    signals["ECG"] = (ecg_of(heartbeats(600), 600, 256), 256, "uV", (-5000, 5000))
+    signals["ECG"] = (ecg, 256, "uV", (-5000, 5000))
     for label in ("Airflow", "Thorax", "Abdomen"):
         signals[label] = (breathing(600, 32) + rng.normal(0, 0.1, 600 * 32), 32, "", (-5, 5))
     signals["SpO2"] = (np.rint(94 + 3 * breathing(600, 1, 0.01)), 1, "%", (0, 255))
     return write_edf(path, {label: (np.tile(x, SECONDS // 600), *rest) for label, (x, *rest) in signals.items()})
+
+
+def ectopic_ecg():
+    """The worst case for IBI: the last minute of sleepecg's sample of MIT-BIH record 208, ten times over."""
+    ecg, rate = sleepecg.get_toy_ecg()
+    return np.tile(1000 * scipy.signal.resample_poly(ecg[-60 * rate :], 256, rate), 10)
 
 
 def mne_script(path, rates, out, method):
@@ -114,11 +120,14 @@ def main():
     print("One simulated 8-hour EDF (4 channels at 256 Hz, 3 at 32 Hz, SpO2), in CPU seconds on one core.")
     print(f"{'signals':12}{'pysleep':>9}{'MNE':>9}{'':7}{'polyphase':>11}{'':7}{'open, us':>10}{'epochs/s':>11}")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        path = write_night(Path(folder) / "night.edf")
+        path = write_night(Path(folder) / "night.edf", ecg_of(heartbeats(600), 600, 256))
         for recipe, rates in RATES.items():
             print(f"{recipe:12}{compare(Path(folder), path, rates)}")
+        path = write_night(Path(folder) / "ectopic.edf", ectopic_ecg())
+        print(f"{'...ectopic':12}{compare(Path(folder), path, RATES['sleep2vec'])}")
     print(f"{'target':30}{'10x':>7}{'':18}{'1000':>10}{'50,000':>11}")
     print("MNE is its default resampler; polyphase is the same script with method='polyphase'.")
+    print("In the ectopic night, a real ECG needs the full beat detector in every epoch.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import gc
 import sys
 import tracemalloc
+from fractions import Fraction
 
 import edfio
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pysleep.errors import InputError
-from pysleep.io.edf import read_header
+from pysleep.io.edf import Channel, read_header
 from pysleep.io.signals import SignalStream, read_signals
 from tests.io.physiology import channels_of, polysomnogram, write_edf
 
@@ -80,6 +81,15 @@ def test_a_gap_costs_its_own_epoch_and_the_grid_holds():
         np.testing.assert_array_equal(valid, np.arange(8) != 3)
         assert np.isfinite(epochs).all()
         np.testing.assert_allclose(epochs[5:], clean[name][0][5:], atol=1e-3 * abs(epochs).max())
+
+
+@pytest.mark.parametrize("rate", ["1/2", "4/5", "1000/1001", "128/5"])
+def test_a_dropout_is_no_desaturation_at_a_rate_that_is_no_whole_number(rate):
+    spo2 = np.full(round(610 * Fraction(rate)), 96.0)
+    spo2[np.rint(np.arange(7, 600, 61) * float(Fraction(rate))).astype(int)] = 0
+    epochs, valid = SignalStream([Channel("SpO2", Fraction(rate), "%")], {"spo2": 4}).push({"SpO2": spo2})["spo2"]
+    assert valid.sum() == 20
+    np.testing.assert_allclose(epochs, 96, atol=0.01)
 
 
 def test_memory_is_flat():
