@@ -1,4 +1,4 @@
-"""The one error and the one warning that users need to know."""
+"""The one error and the warnings that users need to know."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """Something in the input was repaired or skipped."""
+
+
+class SkippedNightWarning(InputWarning):
+    """A night could not be used, and the work went on without it. The command then exits with status 1."""

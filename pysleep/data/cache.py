@@ -19,7 +19,7 @@ from pysleep.data.night_file import Summary, map_night, night_bytes
 from pysleep.data.normaliser import Track
 from pysleep.data.scan import row_overrides
 from pysleep.data.workers import in_workers
-from pysleep.errors import InputError, InputWarning
+from pysleep.errors import InputError, SkippedNightWarning
 from pysleep.io.derivations import EPOCH_SECONDS, MADE_FROM, check_rates
 from pysleep.io.montage import SOURCES
 from pysleep.io.recordings import is_raw
@@ -96,7 +96,7 @@ def prepare_cache(
         raise InputError(f"None of the {len(nights)} nights is usable.{_listed(failures)}")
     if problems:
         message = f"{len(problems)} of {len(nights)} nights were left out.{_listed(failures)}"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warnings.warn(message, SkippedNightWarning, stacklevel=2)
     return Prepared(
         nights=nights.iloc[list(good)].reset_index(drop=True),
         failures=failures,

@@ -70,11 +70,13 @@ class Hypnogram:
         summed = None if self.probabilities is None else self.probabilities @ np.eye(len(classes))[positions]
         return Hypnogram(np.append(positions, UNSCORED)[self.stages], summed, self.start_time, classes)
 
-    def plot(self, title: str | None = None) -> Figure:
-        """The hypnogram, above its hypnodensity if there are probabilities."""
+    def plot(self, title: str | None = None, truth: Hypnogram | None = None) -> Figure:
+        """The hypnogram, above its hypnodensity if there are probabilities, and below the `truth` if one is given."""
         from pysleep.io.hypnogram.plot import plot_hypnogram
 
-        return plot_hypnogram(self, title)
+        if truth is not None and len(truth) != len(self):
+            raise InputError(f"truth has {len(truth)} epochs, not {len(self)}; read it with recording= to align it")
+        return plot_hypnogram(self, title, None if truth is None else truth.merge(self.classes))
 
     def save(self, path: FilePath, overwrite: bool = False) -> Path:
         """Write a table (.tsv, .csv), EDF+ annotations (.edf) or the plot (.png, .pdf, .svg)."""

@@ -41,20 +41,27 @@ class NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def plot_hypnogram(hypnogram: Hypnogram, title: str | None) -> Figure:
-    panels = 1 if hypnogram.probabilities is None else 2
+def plot_hypnogram(hypnogram: Hypnogram, title: str | None, truth: Hypnogram | None) -> Figure:
+    panels = 1 + (hypnogram.probabilities is not None) + (truth is not None)
     figure = NotebookFigure(figsize=(11, 0.7 + 1.9 * panels), dpi=120, layout="constrained")
     axes = figure.subplots(panels, sharex=True, squeeze=False)[:, 0]
     start = seconds_of_day(hypnogram.start_time) if hypnogram.start_time else 0
     edges = (start + np.arange(len(hypnogram) + 1) * EPOCH_SECONDS) / 3600
     order = [name for name in _COLOURS if name in hypnogram.classes]
 
-    _draw_stages(axes[0], hypnogram, order, edges)
+    own = axes if truth is None else axes[1:]
+    if truth is not None:
+        _draw_stages(axes[0], truth, order, edges)
+        _shade_unscored(axes[0], truth.stages, edges)
+        axes[0].set_ylabel("Truth")
+        axes[1].set_ylabel("Predicted")
+    _draw_stages(own[0], hypnogram, order, edges)
     if hypnogram.probabilities is not None:
         columns = [hypnogram.classes.index(name) for name in order]
-        _draw_density(axes[1], hypnogram.probabilities[:, columns], order, edges)
-    for panel in axes:
+        _draw_density(own[1], hypnogram.probabilities[:, columns], order, edges)
+    for panel in own:
         _shade_unscored(panel, hypnogram.stages, edges)
+    for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
     if axes[-1].get_legend_handles_labels()[0]:
         axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
