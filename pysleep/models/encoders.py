@@ -1,5 +1,6 @@
 """Epoch encoders: (epochs, channels, samples) to one embedding an epoch."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -41,8 +42,11 @@ class FilterBank(nn.Module):
         self.power_scale = 16 / length**2
 
     def forward(self, patches: Tensor) -> Tensor:
-        power = F.linear(patches, self.filters).float().square().unflatten(-1, (2, -1)).sum(-2)
-        return (power * self.power_scale + POWER_FLOOR).log() / 3 + 2
+        """log(scaled power + floor) / 3 + 2, which is of order one, in few passes over memory."""
+        response = F.linear(patches, self.filters).float()
+        cosine, sine = (response * response).chunk(2, -1)
+        log_power = (cosine + sine).add_(POWER_FLOOR / self.power_scale).log()
+        return log_power.mul_(1 / 3).add_(2 + math.log(self.power_scale) / 3)
 
 
 class PatchEncoder(nn.Module):
@@ -70,7 +74,8 @@ class PatchEncoder(nn.Module):
         if self.patches.envelope:
             tenths = patches.unfold(-1, self.envelope_samples, self.envelope_samples)
             features.append((tenths.amax(-1) - tenths.amin(-1)).log1p())
-        return self.roformer(self.embed(torch.cat(features, -1).flatten(2)))
+        joined = torch.cat(features, -1) if len(features) > 1 else features[0]
+        return self.roformer(self.embed(joined.flatten(2)))
 
 
 class MLPTokenizer(nn.Module):

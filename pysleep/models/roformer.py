@@ -20,6 +20,18 @@ class LayerSpec:
     checkpointing: bool = False
 
 
+def add_with_dropout(x: Tensor, update: Tensor, rate: float) -> Tensor:
+    if rate == 0:
+        return x + update
+    if not x.is_cpu or torch.compiler.is_compiling():
+        return x + F.dropout(update, rate)
+    # On a CPU torch draws 64 bits for each element, and keeps a float of it for the backward pass. 16 and a bool do.
+    words = torch.empty(-(-update.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    dropped = min(round(rate * 2**16), 2**16 - 1)
+    keep = words.view(torch.int16)[: update.numel()].view(update.shape) >= dropped - 2**15
+    return x.addcmul(update, keep.view(torch.uint8), value=1 / (1 - dropped / 2**16))
+
+
 class Layer(nn.Module):
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()
@@ -30,15 +42,15 @@ class Layer(nn.Module):
         self.feed_forward_norm = nn.LayerNorm(spec.width)
         self.up = nn.Linear(spec.width, spec.feed_forward)
         self.down = nn.Linear(spec.feed_forward, spec.width)
-        self.dropout = nn.Dropout(spec.dropout)
 
     def forward(self, x: Tensor, valid: Tensor | None, pool: bool) -> Tensor:
+        dropout = self.spec.dropout if self.training else 0
         qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.spec.heads, -1))
-        x = x + self.dropout(self.out(rotary_attention(qkv, valid, backend=self.spec.backend).flatten(2)))
+        x = add_with_dropout(x, self.out(rotary_attention(qkv, valid, backend=self.spec.backend).flatten(2)), dropout)
         hidden = F.gelu(self.up(self.feed_forward_norm(x)))
         if pool:  # a mean commutes with the last linear map, which then runs once instead of once a token
             x, hidden = x.mean(1), hidden.mean(1)
-        return x + self.dropout(self.down(hidden))
+        return add_with_dropout(x, self.down(hidden), dropout)
 
 
 class RoFormer(nn.Module):

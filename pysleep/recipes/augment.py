@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from pysleep.recipes import ranks
 
@@ -16,7 +15,8 @@ def shift_in_time(windows: Tensor, seconds: float) -> Tensor:
     reach = round(seconds * samples / 30)
     if reach == 0:
         return windows
-    padded = F.pad(windows.view(count, 1, -1), (reach, reach), mode="replicate")[:, 0]
+    flat = windows.flatten(1)
+    padded = torch.cat([flat[:, :1].expand(-1, reach), flat, flat[:, -1:].expand(-1, reach)], 1)
     shifts = (ranks.uniform(count, device=windows.device) * (2 * reach + 1)).long()
     rows = torch.arange(count, device=windows.device)
     return padded.unfold(1, epochs * samples, 1)[rows, shifts].view_as(windows)

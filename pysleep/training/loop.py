@@ -19,8 +19,10 @@ from pysleep.training.prefetch import Sampler, batches_on
 from pysleep.training.run_folder import Checkpoint, Record, RunFolder
 from pysleep.training.step import Stepper, seed_torch
 
-# The compiler counts graphs per function, over all the runs of a process, and falls back to eager at its limit of 8.
-MOST_GRAPHS = 256
+COMPILER_SETTINGS = {
+    "recompile_limit": 256,  # it counts over all the runs of a process, and falls back to eager at the default of 8
+    "optimize_ddp": False,  # the graph holds collectives of its own, so it is not cut up at DDP's buckets
+}
 _CHECKPOINT_DUE = 1  # below the number of any signal that is postponed
 
 
@@ -106,7 +108,7 @@ def _training_state(objective: Objective, config: TrainingConfig, device: torch.
     try:
         with (
             torch.random.fork_rng([device] if device.type == "cuda" else []),
-            torch._dynamo.config.patch(recompile_limit=MOST_GRAPHS),
+            torch._dynamo.config.patch(COMPILER_SETTINGS),
             torch.enable_grad(),
         ):
             yield

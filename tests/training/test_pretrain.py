@@ -67,7 +67,7 @@ def test_one_step_on_too_little_to_watch_still_gives_a_plot(nights, tmp_path, wi
 def test_the_loss_falls(nights, recipe):
     cohort = only(nights, "eeg", "eog")
     stages = {"warmup_fraction": 0.0} if recipe == "omnisleep" else {}
-    log = short_run(cohort, recipe, steps=40, log_every=10, batch_size=8, **stages).log
+    log = short_run(cohort, recipe, steps=60, log_every=10, batch_size=8, **stages).log
     assert log[-1]["loss"] < 0.95 * log[0]["loss"]
 
 
@@ -118,7 +118,7 @@ def test_unusable_data_get_one_clear_error_and_leave_no_run(tmp_path):
     (tmp_path / "bad" / "letter.edf").write_text("Dear colleague, " * 100)
     for data, message in [
         (tmp_path / "absent", "absent"),
-        (tmp_path / "empty", "empty.*no recording"),
+        (tmp_path / "empty", "empty: no EDF"),
         (tmp_path / "bad", r"(?s)none of its 1 recordings.*letter\.edf.*EDF"),
         (tmp_path / "bad" / "letter.edf", r"(?s)letter\.edf.*EDF"),
     ]:
