@@ -117,7 +117,9 @@ def _rotate_kernel(
     store_halves(target, target_strides[1], rows, present, first, second, SIZE, HALF)
 
 
-def rotate_into(target: Tensor, source: Tensor, table: Tensor | None, valid: Tensor | None, inverse: bool) -> None:
+def rotate_into(
+    target: Tensor, source: Tensor, table: Tensor | None, valid: Tensor | None, inverse: bool = False
+) -> Tensor:
     """Copy (B, T, H, D) in one pass, rotating if there is a table and zeroing the rows that are not valid."""
     batch, length, heads, size = source.shape
     if source.stride(3) != 1:
@@ -140,3 +142,4 @@ def rotate_into(target: Tensor, source: Tensor, table: Tensor | None, valid: Ten
         half,
         rows,
     )
+    return target

@@ -10,6 +10,7 @@ from pysleep.errors import InputError
 
 HAS_TRITON = find_spec("triton") is not None
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+SHUT_OUT = -1e30  # added to the logit of an invalid key; with -inf, a row with no valid key would give NaN
 KERNEL_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 

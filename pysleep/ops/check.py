@@ -88,7 +88,7 @@ def _cases(quick: bool, generator: torch.Generator) -> Iterator[_Case]:
 
         def run(backend: str, qkv: Tensor) -> Tensor:
             if backend == "triton" and length > LONGEST_FUSED:  # what "auto" runs at this length
-                return rotate_then_attend(qkv, valid.to(qkv.device), triton=True)
+                return rotate_then_attend(qkv, valid.to(qkv.device))
             return rotary_attention(qkv, valid.to(qkv.device), backend)
 
         return _Case("rotary_attention", [random(2, length, 3, 2, size)], run)

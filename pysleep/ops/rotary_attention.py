@@ -9,11 +9,11 @@ from torch.nn import functional
 from pysleep.errors import InputError
 
 from .backend import INTERPRETED, check_tensor, contiguous, use_triton
-from .rotation import RotatedHeads, rotary_table, rotate_into, rotated_heads
+from .blocked_attention import LONGEST_BLOCKED, blocked_attention
+from .rotation import RotatedHeads, rotary_table, rotated_heads
 
 OP = "rotary_attention"
 LONGEST_FUSED = 256  # beyond this the products dominate, so "auto" rotates once and leaves them to PyTorch's kernels
-LONGEST_PLAIN = 64  # up to this, batched products beat PyTorch's fused attention on a CPU
 
 
 def rotary_attention(qkv: Tensor, key_valid: Tensor | None = None, backend: str = "auto") -> Tensor:
@@ -38,9 +38,12 @@ def rotary_attention(qkv: Tensor, key_valid: Tensor | None = None, backend: str 
     triton = use_triton(OP, backend, qkv, _obstacle(qkv))
     if triton and (backend == "triton" or qkv.shape[1] <= LONGEST_FUSED):
         return _fused(qkv, _kernel_table(qkv), key_valid)[0]
-    if torch.compiler.is_compiling():
-        return reference(qkv, key_valid)
-    return rotate_then_attend(qkv, key_valid, triton)
+    if not torch.compiler.is_compiling():  # the compiler fuses the reference's rotation by itself
+        if triton:
+            return rotate_then_attend(qkv, key_valid)
+        if qkv.is_cpu and qkv.dtype != torch.float64 and qkv.shape[1] <= LONGEST_BLOCKED and qkv.numel():
+            return blocked_attention(qkv, key_valid)
+    return reference(qkv, key_valid)
 
 
 def reference(qkv: Tensor, key_valid: Tensor | None = None) -> Tensor:
@@ -48,34 +51,17 @@ def reference(qkv: Tensor, key_valid: Tensor | None = None) -> Tensor:
     return _attend(*rotated_heads(qkv, table, key_valid), key_valid)
 
 
-def rotate_then_attend(qkv: Tensor, key_valid: Tensor | None, triton: bool) -> Tensor:
-    """The reference, with its rotation fused by hand."""
-    if triton:
-        from pysleep.kernels import rotation
-
-        heads = RotatedHeads.apply(qkv, _kernel_table(qkv), contiguous(key_valid), rotation.rotate_into, False)
-    else:
-        table = rotary_table(qkv.shape[1], qkv.shape[4], qkv.dtype, qkv.device)
-        heads = RotatedHeads.apply(qkv, table, key_valid, rotate_into, _is_plain(qkv))
-    q, k, v = heads
+def rotate_then_attend(qkv: Tensor, key_valid: Tensor | None) -> Tensor:
+    """The reference, with a kernel for its rotation."""
+    q, k, v = RotatedHeads.apply(qkv, _kernel_table(qkv), contiguous(key_valid))
     return _attend(q, k, v, key_valid)
 
 
-def _is_plain(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype == torch.float32 and x.shape[1] <= LONGEST_PLAIN
-
-
 def _attend(q: Tensor, k: Tensor, v: Tensor, key_valid: Tensor | None) -> Tensor:
-    plain = _is_plain(q)
-    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
     # A sequence with no valid key attends to all of its values, which are zeros by now.
     allowed = None if key_valid is None else (key_valid | ~key_valid.any(1, keepdim=True))[:, None, None]
-    if not plain:
-        return functional.scaled_dot_product_attention(q, k, v, allowed).transpose(1, 2)
-    scores = (q @ k.mT).mul_(q.shape[-1] ** -0.5)
-    if allowed is not None:
-        scores += allowed.to(scores.dtype).log()
-    return (scores.softmax(-1) @ v).transpose(1, 2)
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+    return functional.scaled_dot_product_attention(q, k, v, allowed).transpose(1, 2)
 
 
 def _obstacle(qkv: Tensor) -> str | None:

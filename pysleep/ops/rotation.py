@@ -1,6 +1,5 @@
 """Rotary positions: the table of angles, and splitting a packed qkv into rotated heads."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -10,8 +9,6 @@ from torch.autograd.function import once_differentiable
 
 ROTARY_BASE = 10_000.0
 SMALLEST_TABLE = 256
-
-RotateInto = Callable[[Tensor, Tensor, Tensor | None, Tensor | None, bool], None]
 
 
 def _make_table(length: int, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -45,48 +42,29 @@ def rotated_heads(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple
     return q, k, v
 
 
-def rotate_into(target: Tensor, source: Tensor, table: Tensor | None, valid: Tensor | None, inverse: bool) -> None:
-    """Copy (B, T, H, D), rotating if there is a table and zeroing the rows that are not valid."""
-    if table is None:
-        target.copy_(source)
-    else:
-        cos, sin = table[:, None].chunk(2, -1)
-        swapped = torch.cat(source.chunk(2, -1)[::-1], -1)
-        torch.mul(source, torch.cat([cos, cos], -1), out=target)
-        target.addcmul_(swapped, torch.cat([-sin, sin], -1), value=-1 if inverse else 1)
-    if valid is not None:
-        target.masked_fill_(~valid[:, :, None, None], 0)
-
-
 class RotatedHeads(torch.autograd.Function):
-    """`rotated_heads` in few passes, for when no compiler fuses them: the gradient is written straight into place."""
+    """`rotated_heads` by a Triton kernel: one pass each way, with the gradients written straight into place."""
 
     @staticmethod
-    def forward(
-        ctx: Any, qkv: Tensor, table: Tensor, key_valid: Tensor | None, rotate: RotateInto, heads_first: bool
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(ctx: Any, qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        from pysleep.kernels.rotation import rotate_into
+
         ctx.save_for_backward(table, key_valid)
-        ctx.rotate, ctx.shape = rotate, qkv.shape
-        batch, length, _, heads, size = qkv.shape
-
-        def part(index: int, table: Tensor | None, valid: Tensor | None) -> Tensor:
-            if heads_first:
-                target = qkv.new_empty(batch, heads, length, size).transpose(1, 2)
-            elif table is None and valid is None:
-                return qkv[:, :, index]
-            else:
-                target = qkv.new_empty(batch, length, heads, size)
-            rotate(target, qkv[:, :, index], table, valid, False)
-            return target
-
-        return part(0, table, None), part(1, table, key_valid), part(2, None, key_valid)
+        q, k, v = qkv.unbind(2)
+        return (
+            rotate_into(q.new_empty(q.shape), q, table, None),
+            rotate_into(k.new_empty(k.shape), k, table, key_valid),
+            v if key_valid is None else rotate_into(v.new_empty(v.shape), v, None, key_valid),
+        )
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad_q: Tensor, grad_k: Tensor, grad_v: Tensor) -> tuple[Tensor | None, ...]:
+        from pysleep.kernels.rotation import rotate_into
+
         table, key_valid = ctx.saved_tensors
-        grad_qkv = grad_q.new_empty(ctx.shape)
-        ctx.rotate(grad_qkv[:, :, 0], grad_q, table, None, True)
-        ctx.rotate(grad_qkv[:, :, 1], grad_k, table, key_valid, True)
-        ctx.rotate(grad_qkv[:, :, 2], grad_v, None, key_valid, True)
-        return grad_qkv, None, None, None, None
+        grad_qkv = grad_q.new_empty(*grad_q.shape[:2], 3, *grad_q.shape[2:])
+        rotate_into(grad_qkv[:, :, 0], grad_q, table, None, inverse=True)
+        rotate_into(grad_qkv[:, :, 1], grad_k, table, key_valid, inverse=True)
+        rotate_into(grad_qkv[:, :, 2], grad_v, None, key_valid)
+        return grad_qkv, None, None

@@ -8,10 +8,9 @@ from torch.nn import functional
 
 from pysleep.errors import InputError
 
-from .backend import at_least_float32, check_tensor, contiguous, is_mean, use_triton
+from .backend import SHUT_OUT, at_least_float32, check_tensor, contiguous, is_mean, use_triton
 
 OP = "weighted_info_nce"
-SHUT_OUT = -1e30  # the logit of an invalid key; with -inf, a step with no valid key would give NaN
 
 
 def weighted_info_nce(
@@ -70,30 +69,33 @@ def reference(
     symmetric: bool,
     mean: bool,
 ) -> Tensor:
-    (a, valid), (b, key_valid) = _units(a, valid), _units(b, key_valid)
+    (a, valid), (b, key_valid) = _normalised(a, valid, 1 / temperature), _normalised(b, key_valid, 1)
     counted = valid & key_valid[:, offset : offset + a.shape[1]]
     positives = torch.arange(offset, offset + a.shape[1], device=a.device).expand(counted.shape)
 
-    def one_way(anchors: Tensor, keys: Tensor, usable: Tensor) -> Tensor:
-        bias = torch.where(usable[:, None], 0.0, SHUT_OUT).to(keys.dtype)
+    def one_way(logits: Tensor, usable: Tensor) -> Tensor:
+        bias = torch.where(usable[:, None], 0.0, SHUT_OUT)
         if log_weight is not None:
-            bias = bias + log_weight.to(keys.dtype).clamp(min=SHUT_OUT)
-        logits = torch.baddbmm(bias, anchors / temperature, keys.mT)  # (T, B, K)
-        return -logits.log_softmax(-1).gather(-1, positives[..., None])[..., 0].where(counted, 0).sum()
+            bias = bias + at_least_float32(log_weight).clamp(min=SHUT_OUT)
+        chosen = (logits + bias.to(a.dtype)).log_softmax(-1).gather(-1, positives[..., None])
+        return -chosen[..., 0].where(counted, 0).sum()
 
-    total = one_way(a, b, key_valid)
+    logits = a @ b.mT  # (T, B, K)
+    total = one_way(logits, key_valid)
     if symmetric:
-        total = (total + one_way(b, a, valid)) / 2
+        total = (total + one_way(logits.mT, valid)) / 2
     return total / counted.sum().clamp(min=1) if mean else total
 
 
-def _units(x: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Unit vectors, zero where invalid, and their validity, both with the step first."""
+def _normalised(x: Tensor, valid: Tensor | None, length: float) -> tuple[Tensor, Tensor]:
+    """Vectors of this length, zero where invalid, and their validity, both with the step first."""
     if valid is None:
         valid = x.new_ones(x.shape[:2], dtype=torch.bool)
     else:
         x = x.where(valid[..., None], 0)
-    return functional.normalize(at_least_float32(x), dim=-1).transpose(0, 1), valid.T
+    x = at_least_float32(x)
+    factor = length * torch.linalg.vecdot(x, x).clamp(min=1e-24).rsqrt()  # functional.normalize, in fewer passes
+    return (x * factor[..., None]).transpose(0, 1), valid.T
 
 
 def _check(

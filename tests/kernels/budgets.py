@@ -107,7 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="every launch-table entry, and sm_89 too")
     everything = parser.parse_args().all
-    failures = 0
+    failures = total = 0
     print(f"triton {triton.__version__}")
     for architecture in SHARED_BYTES if everything else (80, 90):
         for case in every_case() if everything else REPRESENTATIVE:
@@ -116,13 +116,15 @@ def main():
             for kernel in kernels:
                 found = list(breaches(kernel, case, architecture))
                 failures += bool(found)
+                total += 1
                 verdict = "FAILED: " + ", ".join(found) if found else "ok"
                 print(
                     f"sm_{architecture} {case!s:48} {kernel.name:25} {kernel.registers:3} registers "
                     f"{kernel.stack:4} spilled {kernel.shared:6} shared  {verdict}",
                     flush=True,
                 )
-    sys.exit(f"{failures} kernels are over budget" if failures else 0)
+    print(f"{failures} of {total} kernels are over budget")
+    sys.exit(failures > 0)
 
 
 if __name__ == "__main__":

@@ -61,16 +61,16 @@ def differentiate(function, *inputs):
     return output.detach(), *torch.autograd.grad(output, inputs, seed.to(output))
 
 
-def assert_as_accurate_as_stock(ours, stock, *inputs):
+def assert_as_accurate_as_stock(ours, stock, *inputs, logit_range=10):
     """The output and gradients err at most twice as much as stock PyTorch's in the same dtype, against float64.
 
-    Stock may be exact by luck on tiny inputs, so one rounding is always allowed (a few in float32, whose sums are not
-    widened).
+    Stock may be exact by luck on tiny inputs, so one rounding is always allowed. In float32, where nothing is widened,
+    that is the rounding of a logit, from which the backward pass recomputes each probability.
     """
     with guard_bands():
         results = differentiate(ours, *inputs)
     exact = differentiate(stock, *(x.double() for x in inputs))
-    rounding = max(torch.finfo(inputs[0].dtype).eps, 2e-6 if DEVICE == "cpu" else 1e-5)
+    rounding = max(torch.finfo(inputs[0].dtype).eps, logit_range * (2e-7 if DEVICE == "cpu" else 1e-6))
     for result, plain, right in zip(results, differentiate(stock, *inputs), exact, strict=True):
         assert result.shape == right.shape
         assert (result - right).norm() <= max(2 * (plain - right).norm(), rounding * right.norm(), 1e-9)

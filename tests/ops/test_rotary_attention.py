@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pysleep import InputError
-from pysleep.ops import rotary_attention
+from pysleep.ops import blocked_attention, rotary_attention
 from pysleep.ops.rotary_attention import reference, rotate_then_attend
 from tests.ops import stock
 from tests.ops.comparing import (
@@ -29,7 +29,7 @@ PATHS = [
     pytest.param(reference, id="reference"),
     pytest.param(partial(rotary_attention, backend="torch"), id="torch"),
     pytest.param(partial(rotary_attention, backend="triton"), id="fused", marks=needs_kernels),
-    pytest.param(partial(rotate_then_attend, triton=True), id="rotation kernel", marks=needs_kernels),
+    pytest.param(rotate_then_attend, id="rotation kernel", marks=needs_kernels),
 ]
 
 
@@ -109,6 +109,12 @@ def test_strided_inputs_and_gradients_give_the_same(attend):
     expected = differentiate(lambda x: attend(x, key_valid).sum(1), qkv)  # the gradient of a sum has stride 0
     torch.testing.assert_close(differentiate(lambda x: attend(x, strided(key_valid)).sum(1), strided(qkv)), expected)
     torch.testing.assert_close(differentiate(lambda x: reference(x, key_valid).sum(1), qkv), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_batch_of_several_uneven_blocks(monkeypatch, dtype):
+    monkeypatch.setattr(blocked_attention, "ELEMENTS_PER_THREAD", 3 * 8 * 2 * 16 // torch.get_num_threads())
+    compare(partial(rotary_attention, backend="torch"), (8, 8, 2, 16), dtype, masked=True)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

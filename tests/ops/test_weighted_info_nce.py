@@ -38,6 +38,7 @@ def compare(backend, shape, dtype, temperature=0.1, weighted=True, masked=True, 
         partial(stock.weighted_info_nce, **options),
         random(rows, length, size, dtype=dtype, seed=seed),
         random(keys, length, size, dtype=dtype, seed=seed + 1),
+        logit_range=max(10, 1 / temperature),
     )
 
 
