@@ -90,10 +90,10 @@ nb::tuple header_fields(const std::filesystem::path& path) {
   return nb::make_tuple(channels, header.duration, nanoseconds, date, header.gaps, warnings);
 }
 
-nb::tuple annotation_fields(const std::filesystem::path& path) {
+nb::tuple annotation_fields(const std::filesystem::path& path, std::optional<int64_t> records) {
   Warnings warnings;
   nb::list annotations;
-  for (const Annotation& annotation : without_gil([&] { return read_annotations(path, warnings); })) {
+  for (const Annotation& annotation : without_gil([&] { return read_annotations(path, warnings, records); })) {
     annotations.append(nb::make_tuple(annotation.onset, annotation.duration, annotation.text));
   }
   return nb::make_tuple(annotations, warnings);
@@ -155,7 +155,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // a stream that is still alive at exit is no leak
   nb::register_exception_translator(raise_input_error);
   module.def("read_header", header_fields, "path"_a);
-  module.def("read_annotations", annotation_fields, "path"_a);
+  module.def("read_annotations", annotation_fields, "path"_a, "records"_a = nb::none());
   module.def("read_epochs", epoch_arrays, "path"_a, "signals"_a, "epoch_seconds"_a, "threads"_a, "start"_a,
              "stop"_a.none());
   module.def("microvolts_per_unit", microvolts_per_unit, "unit"_a);

@@ -8,10 +8,10 @@ Frequencies are in units of the lower sampling rate, so the passband ends at 0.4
 import numpy as np
 from scipy.optimize import linprog
 
-RADIUS = 19
-COSINES = 22
-HALFBAND_PAIRS = (2, 3, 4, 5, 6, 8, 10)
-HALFBAND_LEAK = 10 ** (-83 / 20)
+RADIUS = 20
+COSINES = 26
+HALFBAND_PAIRS = range(2, 11)
+HALFBAND_LEAK = 10 ** (-81 / 20)
 
 
 def minimax(basis: np.ndarray, target: np.ndarray, tolerance: np.ndarray) -> tuple[np.ndarray, float]:
@@ -36,16 +36,20 @@ def cosine_responses(frequencies: np.ndarray) -> np.ndarray:
 
 
 def design_lowpass() -> np.ndarray:
-    passband, stopband = np.linspace(0, 0.4, 400), np.linspace(0.5, 2, 2000)
+    passband, stopband = np.linspace(0, 0.4, 400), np.linspace(0.5, 2, 1501)
     # Flattest at low frequencies, where most of a biosignal's power is.
     ripple_db = 0.002 + 0.043 * (passband / 0.4) ** 2
-    # Sampling folds the side lobes onto each other, so they must fall away.
-    leak = 10 ** (-82 / 20) * (0.5 / stopband) ** 1.5
-    coefficients, _ = minimax(
+    # Sampling folds the side lobes onto each other, so they must start lower than 80 dB, and fall away.
+    leak = 10 ** (-84 / 20) * (0.5 / stopband) ** 2
+    # Each phase is scaled to sum to one. On the way up, that turns any response at 1 into an image of every tone.
+    leak[np.isclose(stopband, 1)] = 1e-7
+    coefficients, error = minimax(
         cosine_responses(np.r_[passband, stopband]),
         np.r_[np.ones_like(passband), np.zeros_like(stopband)],
         np.r_[10 ** (ripple_db / 20) - 1, leak],
     )
+    if error > 1:
+        raise SystemExit(f"the lowpass misses its tolerances by {error:.2f} times: raise RADIUS")
     return coefficients
 
 

@@ -4,6 +4,7 @@
 
 #include "annotation_lists.hpp"
 #include "parallel.hpp"
+#include "records.hpp"
 #include "slab.hpp"
 #include "text.hpp"
 
@@ -109,17 +110,20 @@ Header read_header(const std::filesystem::path& path, Warnings& warnings) {
   });
 }
 
-std::vector<Annotation> read_annotations(const std::filesystem::path& path, Warnings& warnings) {
-  return with_file(path, warnings, [](const File& file, const Layout& layout, Warnings& notes) {
+std::vector<Annotation> read_annotations(const std::filesystem::path& path, Warnings& warnings,
+                                         std::optional<int64_t> records) {
+  return with_file(path, warnings, [&](const File& file, const Layout& layout, Warnings& notes) {
     std::vector<Annotation> annotations;
     if (layout.annotations.empty()) return annotations;
     const int64_t origin = Timeline(file, layout).origin();
     std::set<int64_t> unparsed;
-    std::string bytes;
-    for (int64_t record = 0; record < layout.records; ++record) {
+    RecordReader reader(file, layout, layout.annotations);
+    const int64_t stop = std::min(layout.records, records.value_or(layout.records));
+    for (int64_t record = 0; record < stop; ++record) {
+      const int64_t place = record % reader.at_once();
+      if (place == 0) reader.read({record, std::min(record + reader.at_once(), stop)});
       for (const Slot& slot : layout.annotations) {
-        bytes.resize(slot.samples * layout.sample_bytes);
-        file.read(layout.record_offset(record) + slot.offset, std::ssize(bytes), bytes.data());
+        const std::string_view bytes(reader.find(slot) + place * reader.stride(), layout.bytes_of(slot));
         if (parse_lists(bytes, &annotations, origin).skipped_any) unparsed.insert(record);
       }
     }

@@ -21,9 +21,11 @@ Fraction checked_ratio(Fraction rate_in, Fraction rate_out) {
   return ratio;
 }
 
-const Halfband* cheapest_halfband(Fraction ratio) {
+const Halfband* cheapest_halfband(Fraction ratio, Fraction rate_out) {
+  // At a slow rate a long halfband would save next to no work, and make a stream wait noticeably longer.
+  const int most_pairs = rate_out.value() < 50 ? 4 : kMostPairs;
   for (const Halfband& halfband : kHalfbands) {
-    if (ratio.value() >= halfband.least_ratio) return &halfband;
+    if (ratio.value() >= halfband.least_ratio && halfband.pairs <= most_pairs) return &halfband;
   }
   return nullptr;
 }
@@ -43,11 +45,17 @@ Filter::Filter(Fraction rate_in, Fraction rate_out, bool step)
     return;
   }
   Fraction ratio = inputs_per_output_;
-  for (; const Halfband* halfband = cheapest_halfband(ratio); ratio = ratio / 2) halfbands_.push_back(halfband);
+  for (; const Halfband* halfband = cheapest_halfband(ratio, rate_out); ratio = ratio / 2)
+    halfbands_.push_back(halfband);
   reach_ = lowpass_.emplace(ratio, kernels_).reach();
   for (size_t stage = halfbands_.size(); stage-- > 0;) reach_ = 2 * (reach_ + halfbands_[stage]->pairs);
   // Two more, because a run's first output may stand just before its first sample, and then mirrors further ahead.
   lookahead_ = reach_ += 2;
+
+  // Inputs wait in memory for their batch. Where that would be very many, the outputs are too few to be worth it.
+  constexpr int64_t kMostWaiting = 1 << 15;
+  const int64_t batch = kRowsAtOnce * lowpass_->period();
+  if (floor_times(batch, inputs_per_output_) <= kMostWaiting) batch_ = batch;
 }
 
 int64_t Filter::output_at(int64_t input) const { return ceil_times(input, 1 / inputs_per_output_); }
@@ -72,7 +80,7 @@ Window Filter::halved(Window x, size_t stages, Range wanted, Scratch& scratch) c
   const Halfband& halfband = *halfbands_[stages - 1];
   const int64_t reach = 2 * halfband.pairs - 1;
   const Window before = halved(x, stages - 1, {2 * wanted.first - reach, 2 * wanted.stop - 1 + reach}, scratch);
-  std::vector<float>& buffer = scratch[stages % 2];
+  AlignedFloats& buffer = scratch[stages % 2];
   buffer.resize(std::max<size_t>(buffer.size(), wanted.size() + 2 * kSlack));
   kernels_.halve(halfband, before.at(2 * wanted.first), wanted.size(), &buffer[kSlack]);
   return {&buffer[kSlack], wanted.first};

@@ -29,10 +29,16 @@ T load(const void* from) {
 
 void store(float* to, Floats value) { __builtin_memcpy(to, &value, sizeof value); }
 
-// The even (kStart 0) or odd (kStart 1) elements of a and then b.
+// Shuffles are quick only within a quad of lanes, or of whole quads. These two pick the even (kStart 0) or the odd
+// (kStart 1) of either. Each quad of the first holds two elements of a's quad, then two of b's.
 template <int kStart, int... kLane>
-Floats alternate(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(a, b, (2 * kLane + kStart)...);
+Floats alternate_in_quads(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(a, b, (kLane / 4 * 4 + kLane % 4 / 2 * kLanes + kLane % 2 * 2 + kStart)...);
+}
+
+template <int kStart, int... kLane>
+Floats alternate_quads(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(a, b, (kLane / 4 * 8 + kLane % 4 + 4 * kStart)...);
 }
 
 // x[0], x[1], x[0], x[1], ...
@@ -79,28 +85,61 @@ int64_t count_railed(const float* x, int64_t count, const Rails& rails) {
   return total;
 }
 
-void halve(const Halfband& filter, const float* x, int64_t count, float* out) {
-  constexpr int kBlock = 1024, kVectors = 4, kMargin = 16;
-  const int pairs = filter.pairs;
-  for (int64_t done = 0; done < count; done += kBlock, x += 2 * kBlock, out += kBlock) {
-    const int block = count - done < kBlock ? static_cast<int>(count - done) : kBlock;
-    const int whole = (block + kVectors * kLanes - 1) / (kVectors * kLanes) * (kVectors * kLanes);
-    alignas(64) float evens[kBlock + 2 * kMargin], odds[kBlock + 2 * kMargin];
-    for (int m = -kMargin; m < whole + kMargin; m += kLanes) {
-      const Floats a = load(x + 2 * m), b = load(x + 2 * m + kLanes);
-      store(evens + kMargin + m, alternate<0>(a, b, kEachLane));
-      store(odds + kMargin + m, alternate<1>(a, b, kEachLane));
-    }
-    for (int m = 0; m < whole; m += kVectors * kLanes) {
-      Floats sums[kVectors];
-      for (int v = 0; v < kVectors; ++v) sums[v] = 0.5f * load(evens + kMargin + m + v * kLanes);
-      for (int k = 0; k < pairs; ++k) {
-        for (int v = 0; v < kVectors; ++v) {
-          const float* centre = odds + kMargin + m + v * kLanes;
-          sums[v] += filter.taps[k] * (load(centre + k) + load(centre - k - 1));
+void split_even_odd(const float* x, int count, float* evens, float* odds) {
+  for (int m = 0; m < count; m += kLanes) {
+    const Floats first = load(x + 2 * m), second = load(x + 2 * m + kLanes);
+    const Floats a = alternate_quads<0>(first, second, kEachLane), b = alternate_quads<1>(first, second, kEachLane);
+    store(evens + m, alternate_in_quads<0>(a, b, kEachLane));
+    store(odds + m, alternate_in_quads<1>(a, b, kEachLane));
+  }
+}
+
+constexpr int kHalvedVectors = 8;
+
+// Taps that lie a vector apart read the same inputs for neighbouring vectors of outputs. So they are taken together,
+// and each load serves them all.
+template <int kTaps>
+void halve_vectors(const float* taps, const float* evens, const float* odds, float* out) {
+  constexpr int kSharing = (kTaps + kLanes - 1) / kLanes;
+  Floats sums[kHalvedVectors];
+#pragma GCC unroll 16
+  for (int v = 0; v < kHalvedVectors; ++v) sums[v] = load(evens + v * kLanes);
+#pragma GCC unroll 1
+  for (int shift = 0; shift < (kTaps < kLanes ? kTaps : kLanes); ++shift) {
+    const auto add_taps = [&]<int kCount>() {
+#pragma GCC unroll 16
+      for (int step = 0; step < kHalvedVectors + kCount - 1; ++step) {
+        const Floats inputs = load(odds + shift + step * kLanes);
+#pragma GCC unroll 16
+        for (int q = 0; q < kCount; ++q) {
+          if (step >= q && step - q < kHalvedVectors) sums[step - q] += taps[shift + q * kLanes] * inputs;
         }
       }
-      for (int v = 0; v < kVectors; ++v) store(out + m + v * kLanes, sums[v]);
+    };
+    if (shift + (kSharing - 1) * kLanes < kTaps) {
+      add_taps.template operator()<kSharing>();
+    } else {
+      add_taps.template operator()<kSharing - 1>();
+    }
+  }
+#pragma GCC unroll 16
+  for (int v = 0; v < kHalvedVectors; ++v) store(out + v * kLanes, 0.5f * sums[v]);
+}
+
+template <int kPairs = 2>
+void halve(const Halfband& filter, const float* x, int64_t count, float* out) {
+  if constexpr (kPairs < kMostPairs) {
+    if (filter.pairs > kPairs) return halve<kPairs + 1>(filter, x, count, out);
+  }
+  float taps[2 * kPairs];
+  for (int k = 0; k < kPairs; ++k) taps[kPairs + k] = taps[kPairs - 1 - k] = 2 * filter.taps[k];
+  constexpr int kBlock = 1024, kStep = kHalvedVectors * kLanes, kMargin = 16;
+  for (int64_t done = 0; done < count; done += kBlock, x += 2 * kBlock, out += kBlock) {
+    const int block = count - done < kBlock ? static_cast<int>(count - done + kStep - 1) / kStep * kStep : kBlock;
+    alignas(64) float evens[kBlock + 2 * kMargin], odds[kBlock + 2 * kMargin];
+    split_even_odd(x - 2 * kMargin, block + 2 * kMargin, evens, odds);
+    for (int m = 0; m < block; m += kStep) {
+      halve_vectors<2 * kPairs>(taps, evens + kMargin + m, odds + kMargin + m - kPairs, out + m);
     }
   }
 }
@@ -108,34 +147,41 @@ void halve(const Halfband& filter, const float* x, int64_t count, float* out) {
 // Every row shares the weights, and every load of two inputs feeds two vectors. With six rows that is 8 loads for 12
 // independent multiply-adds, which keeps the multipliers busy.
 template <int kRows>
-void convolve_rows(const PhaseGroup& group, const float* x, float* out) {
+void convolve_group(const PhaseGroup& group, const float* x, int64_t input_stride, float* out, int64_t output_stride) {
   Floats low[kRows] = {}, high[kRows] = {};
-  const float* weights = group.weights;
-  for (int64_t pair = 0; pair < group.pairs; ++pair, weights += 2 * kLanes, x += 2) {
+  const float* const end = group.weights + group.pairs * 2 * kLanes;
+  for (const float* weights = group.weights; weights < end; weights += 2 * kLanes, x += 2) {
     const Floats low_weights = load(weights), high_weights = load(weights + kLanes);
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
-      const Floats inputs = repeat_pair(x + row * group.input_stride);
+      const Floats inputs = repeat_pair(x + row * input_stride);
       low[row] += low_weights * inputs;
       high[row] += high_weights * inputs;
     }
   }
 #pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row) {
-    store(out + row * group.output_stride,
-          alternate<0>(low[row], high[row], kEachLane) + alternate<1>(low[row], high[row], kEachLane));
+  for (int row = 0; row < kRows; ++row, out += output_stride) {
+    store(out, alternate_in_quads<0>(low[row], high[row], kEachLane) +
+                   alternate_in_quads<1>(low[row], high[row], kEachLane));
+    __builtin_prefetch(out + kRows * output_stride, 1);  // the hardware does not foresee these scattered stores
   }
 }
 
-void convolve(const PhaseGroup& shared, const float* x, float* out) {
-  const PhaseGroup group = shared;  // a copy cannot alias the output
+template <int kRows>
+void convolve_rows(Convolution work, const float* x, float* out) {
+  const PhaseGroup first = work.groups[0];
+  for (const PhaseGroup* group = work.groups; group < work.groups + work.group_count; ++group) {
+    convolve_group<kRows>(*group, x + (group->first_input - first.first_input), work.input_stride,
+                          out + (group->first_output - first.first_output), work.output_stride);
+  }
+}
+
+void convolve(const Convolution& work, const float* x, float* out) {
   int64_t row = 0;
-  for (; row + kRowsAtOnce <= group.rows; row += kRowsAtOnce) {
-    convolve_rows<kRowsAtOnce>(group, x + row * group.input_stride, out + row * group.output_stride);
+  for (; row + kRowsAtOnce <= work.rows; row += kRowsAtOnce) {
+    convolve_rows<kRowsAtOnce>(work, x + row * work.input_stride, out + row * work.output_stride);
   }
-  for (; row < group.rows; ++row) {
-    convolve_rows<1>(group, x + row * group.input_stride, out + row * group.output_stride);
-  }
+  for (; row < work.rows; ++row) convolve_rows<1>(work, x + row * work.input_stride, out + row * work.output_stride);
 }
 
 float blend(const float* rows, int64_t taps, float share, const float* x) {
@@ -179,7 +225,7 @@ void to_half(const float* x, int64_t count, uint16_t* out) {
 
 namespace PYSLEEP_PATH {
 extern constinit const Kernels kernels{
-    PYSLEEP_QUOTE(PYSLEEP_PATH), kLanes, decode, count_railed, halve, convolve, blend, to_half};
+    PYSLEEP_QUOTE(PYSLEEP_PATH), kLanes, decode, count_railed, halve<>, convolve, blend, to_half};
 }
 
 }  // namespace pysleep

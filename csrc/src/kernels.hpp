@@ -7,7 +7,7 @@ namespace pysleep {
 
 // Kernels work in whole vectors. So they may touch this many floats on either side of a sample buffer, which must be
 // finite, and read this many bytes past the end of stored samples.
-inline constexpr int kSlack = 256;
+inline constexpr int kSlack = 320;
 
 // physical = (digital + offset) * gain. With no fused multiply-add in it, every path gives the same bits.
 struct Scaling {
@@ -30,17 +30,29 @@ struct Rails {
   float tolerance;
 };
 
+inline constexpr int kMostPairs = 10;
+
 // Halves a rate: y[m] = x[2m] / 2 + sum of taps[k] (x[2m - 2k - 1] + x[2m + 2k + 1]).
 struct Halfband {
   double least_ratio;  // of its input rate to the final rate
   int pairs;
-  float taps[10];
+  float taps[kMostPairs];
 };
 
-// One vector of neighbouring outputs, in each of `rows` periods of a polyphase filter.
+// One vector of neighbouring outputs of a polyphase filter. Indices count from the start of a period.
 struct PhaseGroup {
-  const float* weights;  // (pairs, lanes, 2): each output's weights for two inputs at a time
+  int64_t first_output;
+  int64_t first_input;
   int64_t pairs;
+  // Two vectors for each pair of inputs, with two weights for each output. Of every four outputs, the first vector has
+  // the first two, and the second the rest.
+  const float* weights;
+};
+
+// Some groups, in each of `rows` successive periods.
+struct Convolution {
+  const PhaseGroup* groups;
+  int64_t group_count;
   int64_t rows;
   int64_t input_stride;
   int64_t output_stride;
@@ -54,7 +66,8 @@ struct Kernels {
   void (*decode)(const StoredSamples& stored, Scaling scaling, float* out);
   int64_t (*count_railed)(const float* x, int64_t count, const Rails& rails);
   void (*halve)(const Halfband& filter, const float* x, int64_t count, float* out);
-  void (*convolve)(const PhaseGroup& group, const float* x, float* out);  // writes nothing but its outputs
+  // x and out point to the first group's first input and output. Nothing but the outputs is written.
+  void (*convolve)(const Convolution& work, const float* x, float* out);
   // The dot product of x with weights that lie `share` of the way from one row of `taps` to the next.
   float (*blend)(const float* rows, int64_t taps, float share, const float* x);
   void (*to_half)(const float* x, int64_t count, uint16_t* out);

@@ -95,7 +95,7 @@ void parse_signals(std::string_view bytes, const Fields& first, Layout& layout) 
     }
     naming("signal '" + label + "'", [&] {
       const Slot slot{layout.record_bytes, fields.count(kSamples)};
-      layout.record_bytes += slot.samples * layout.sample_bytes;
+      layout.record_bytes += layout.bytes_of(slot);
       if (!annotations) {
         layout.channels.push_back(parse_channel(fields, slot, layout.record_time));
       } else if (slot.samples > 0) {

@@ -24,6 +24,7 @@ struct StoredChannel {
 
 struct Layout {
   int64_t record_offset(int64_t record) const { return header_bytes + record * record_bytes; }
+  int64_t bytes_of(Slot slot) const { return slot.samples * sample_bytes; }
 
   int sample_bytes = 2;
   int64_t header_bytes = 0;

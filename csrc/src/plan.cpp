@@ -22,6 +22,12 @@ int64_t whole_samples(const char* what, Fraction seconds, Fraction rate) {
   return samples.num;
 }
 
+// An oximeter's scale ends at 100%, or at 1, but that is a reading and not an overload.
+bool is_full_saturation(double limit, double other_limit) {
+  const auto is_near = [&](double value) { return std::abs(limit - value) < 1e-5 * value; };
+  return other_limit < limit && (is_near(100) || (is_near(1) && other_limit > -1e-5));
+}
+
 }  // namespace
 
 Source::Source(const Channel& channel, bool step)
@@ -29,11 +35,9 @@ Source::Source(const Channel& channel, bool step)
   const double limits[] = {channel.physical_min, channel.physical_max};
   for (int side = 0; side < 2; ++side) {
     const float limit = static_cast<float>(limits[side] * scale);
-    // An oximeter's scale ends at 100%, but that is a reading and not an overload.
-    const bool saturation = step && std::abs(limit - 100) < 1e-3 && limits[1 - side] < limits[side];
     if (!std::isfinite(limit)) continue;
     rails.tolerance = std::max(rails.tolerance, kRailTolerance * std::abs(limit));
-    if (!saturation) rails.limits[side] = limit;
+    if (!(step && is_full_saturation(limits[side], limits[1 - side]))) rails.limits[side] = limit;
   }
 }
 

@@ -70,21 +70,19 @@ void Polyphase::make_groups() {
   for (int64_t output = 0; output < phases; ++output) {
     by_phase.push_back(weights_at(static_cast<double>(output * step_.num % phases) / static_cast<double>(phases)));
   }
+  // The weight of input -reach is always zero.
+  const int64_t pairs = (ceil_times(lanes - 1, step_) + 2 * reach_ + 1) / 2, group_size = pairs * 2 * lanes;
+  weights_.resize(ceil_div(period_, lanes) * group_size);
   for (int64_t start = 0; start < period_; start += lanes) {
-    const int64_t first = std::min(start, period_ - lanes);
-    // The weight of input -reach is always zero.
-    const int64_t first_input = floor_times(first, step_) - reach_ + 1;
-    const int64_t last_input = floor_times(first + lanes - 1, step_) + reach_;
-    const Group group{first, first_input, (last_input - first_input) / 2 + 1, weights_.size()};
-    weights_.resize(group.weights + group.pairs * lanes * 2);
+    const int64_t first = std::min(start, period_ - lanes), first_input = floor_times(first, step_) - reach_ + 1;
+    float* const group_weights = &weights_[start / lanes * group_size];
+    groups_.push_back({first, first_input, pairs, group_weights});
     for (int64_t lane = 0; lane < lanes; ++lane) {
       const std::vector<float>& weights = by_phase[(first + lane) % phases];
       const int64_t shift = floor_times(first + lane, step_) - reach_ - first_input;
-      for (int64_t k = 1; k <= 2 * reach_; ++k) {
-        weights_[group.weights + ((k + shift) / 2 * lanes + lane) * 2 + (k + shift) % 2] = weights[k];
-      }
+      float* const place = group_weights + lane % 4 / 2 * lanes + lane / 4 * 4 + lane % 2 * 2;
+      for (int64_t k = 1; k <= 2 * reach_; ++k) place[(k + shift) / 2 * 2 * lanes + (k + shift) % 2] = weights[k];
     }
-    groups_.push_back(group);
   }
 }
 
@@ -102,27 +100,32 @@ Range Polyphase::inputs_for(Range outputs) const {
 
 void Polyphase::render(Window x, Range outputs, float* out) const {
   if (groups_.empty()) return render_blended(x, outputs, out);
-  for (const Group& group : groups_) render_group(group, x, outputs, out);
+  const int64_t first_whole = std::min(ceil_div(outputs.first, period_) * period_, outputs.stop);
+  const int64_t stop_whole = std::max(floor_div(outputs.stop, period_) * period_, first_whole);
+  render_within_period(x, {outputs.first, first_whole}, out);
+  if (stop_whole > first_whole) {
+    convolve(groups_, x, {first_whole / period_, stop_whole / period_}, out + (first_whole - outputs.first));
+  }
+  render_within_period(x, {stop_whole, outputs.stop}, out + (stop_whole - outputs.first));
 }
 
-void Polyphase::render_group(const Group& group, Window x, Range outputs, float* out) const {
-  const int64_t lanes = kernels_.lanes, stride = period_ / step_.den * step_.num;
-  PhaseGroup work{&weights_[group.weights], group.pairs, 1, stride, period_};
-  const auto input = [&](int64_t row) { return x.at(row * stride + group.first_input); };
-  int64_t row = ceil_div(outputs.first - group.first_output - lanes + 1, period_);
-  for (int64_t first; (first = row * period_ + group.first_output) < outputs.stop; row += work.rows) {
-    if (first >= outputs.first && first + lanes <= outputs.stop) {
-      work.rows = (outputs.stop - first - lanes) / period_ + 1;
-      kernels_.convolve(work, input(row), out + (first - outputs.first));
-      continue;
-    }
-    // This vector sticks out of the range.
+void Polyphase::convolve(std::span<const PhaseGroup> groups, Window x, Range periods, float* out) const {
+  const int64_t stride = period_ / step_.den * step_.num;
+  kernels_.convolve({groups.data(), std::ssize(groups), periods.size(), stride, period_},
+                    x.at(periods.first * stride + groups.front().first_input), out);
+}
+
+// A group at a time, since the first and the last may stick out of the range.
+void Polyphase::render_within_period(Window x, Range outputs, float* out) const {
+  const int64_t period = floor_div(outputs.first, period_), lanes = kernels_.lanes;
+  for (int64_t output = outputs.first; output < outputs.stop;) {
+    const int64_t place = output - period * period_;
+    const PhaseGroup& group = groups_[place / lanes];
     float vector[kMostLanes];
-    work.rows = 1;
-    kernels_.convolve(work, input(row), vector);
-    for (int64_t j = std::max(first, outputs.first); j < std::min(first + lanes, outputs.stop); ++j) {
-      out[j - outputs.first] = vector[j - first];
-    }
+    convolve({&group, 1}, x, {period, period + 1}, vector);
+    const int64_t skipped = place - group.first_output, count = std::min(lanes - skipped, outputs.stop - output);
+    out = std::copy_n(vector + skipped, count, out);
+    output += count;
   }
 }
 

@@ -1,19 +1,14 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
+#include "aligned.hpp"
 #include "kernels.hpp"
 #include "pysleep/types.hpp"
+#include "range.hpp"
 
 namespace pysleep {
-
-// Indices of samples from `first` up to, and without, `stop`.
-struct Range {
-  int64_t size() const { return stop - first; }
-
-  int64_t first;
-  int64_t stop;
-};
 
 // A signal's samples, addressed by their index in the whole signal.
 struct Window {
@@ -27,6 +22,7 @@ struct Window {
 class Polyphase {
  public:
   Polyphase(Fraction step, const Kernels& kernels);
+  Polyphase(const Polyphase&) = delete;  // the groups point into the weights
 
   int64_t reach() const { return reach_; }    // inputs this far from floor(j * step) bear on output j
   int64_t period() const { return period_; }  // outputs after which the groups repeat, or 1 if there are none
@@ -34,18 +30,11 @@ class Polyphase {
   void render(Window x, Range outputs, float* out) const;
 
  private:
-  // Neighbouring outputs that fill one vector. Indices count from the start of a period.
-  struct Group {
-    int64_t first_output;
-    int64_t first_input;
-    int64_t pairs;
-    size_t weights;
-  };
-
   std::vector<float> weights_at(double phase) const;
   void make_groups();
   void make_phase_table();
-  void render_group(const Group& group, Window x, Range outputs, float* out) const;
+  void convolve(std::span<const PhaseGroup> groups, Window x, Range periods, float* out) const;
+  void render_within_period(Window x, Range outputs, float* out) const;
   void render_blended(Window x, Range outputs, float* out) const;
 
   const Kernels& kernels_;
@@ -53,8 +42,8 @@ class Polyphase {
   double stretch_;  // inputs for each sample of the lower rate
   int64_t reach_;
   int64_t period_ = 1;
-  std::vector<Group> groups_;
-  std::vector<float> weights_;
+  std::vector<PhaseGroup> groups_;
+  AlignedFloats weights_;
 };
 
 }  // namespace pysleep

@@ -5,12 +5,18 @@
 #include "arithmetic.hpp"
 
 namespace pysleep {
+namespace {
+
+// Records often hold a multiple of 16 samples, which then land on whole cache lines.
+int64_t aligned_down(int64_t index) { return index & ~int64_t{15}; }
+
+}  // namespace
 
 void RunBuffer::open(int64_t first_input, int64_t first_output) {
   open_ = true;
   inputs_ = {first_input, first_input};
   next_output_ = first_output;
-  first_kept_ = first_input - filter_.reach();
+  first_kept_ = aligned_down(first_input - filter_.reach());
 }
 
 float* RunBuffer::room(int64_t count) {
@@ -38,7 +44,8 @@ void RunBuffer::render(int64_t stop, float* out) {
   filter_.render({&at(first_kept_), first_kept_}, {next_output_, stop}, out, scratch_);
   next_output_ = stop;
 
-  const int64_t keep = std::min(floor_times(stop, filter_.inputs_per_output()), inputs_.stop - 1) - filter_.reach();
+  const int64_t keep =
+      aligned_down(std::min(floor_times(stop, filter_.inputs_per_output()), inputs_.stop - 1) - filter_.reach());
   if (open_ && keep > first_kept_) {
     std::copy(&at(keep), &at(inputs_.stop), &at(first_kept_));
     first_kept_ = keep;

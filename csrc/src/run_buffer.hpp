@@ -32,7 +32,7 @@ class RunBuffer {
   Range inputs_{0, 0};
   int64_t next_output_ = 0;
   int64_t first_kept_ = 0;
-  std::vector<float> samples_;
+  AlignedFloats samples_;
   Filter::Scratch scratch_;
 };
 

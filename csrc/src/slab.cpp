@@ -3,17 +3,24 @@
 #include <algorithm>
 
 #include "annotation_lists.hpp"
+#include "records.hpp"
 
 namespace pysleep {
 namespace {
 
-constexpr int64_t kPieceBytes = 128 << 10;  // read at once; with the samples made of it, it stays in the L2 cache
-constexpr int64_t kCallBytes = 4 << 10;     // a system call costs about as much as copying this
+std::vector<Slot> slots_of(const Reading& reading) {
+  std::vector<Slot> slots = reading.layout.annotations;
+  for (const Job& job : reading.jobs) {
+    slots.push_back(job.channel.slot);
+    if (job.reference) slots.push_back(job.reference->slot);
+  }
+  return slots;
+}
 
 class SlabReader {
  public:
-  SlabReader(const Reading& reading, Range epochs) : reading_(reading), layout_(reading.layout) {
-    int64_t bytes_apart = kCallBytes * std::ssize(layout_.annotations);
+  SlabReader(const Reading& reading, Range epochs)
+      : reading_(reading), layout_(reading.layout), records_(reading.file, reading.layout, slots_of(reading)) {
     tracks_.reserve(reading.jobs.size());
     for (const Job& job : reading.jobs) {
       Epochs& result = reading.results[job.result];
@@ -23,9 +30,7 @@ class SlabReader {
       tracks_.push_back({job, inputs, Cutter(job.plan, destination)});
       times_.first = std::min(times_.first, time_of(inputs.first, job.rate));
       times_.stop = std::max(times_.stop, time_of(inputs.stop, job.rate));
-      bytes_apart += (kCallBytes + job.channel.slot.samples * layout_.sample_bytes) * (job.reference ? 2 : 1);
     }
-    by_channel_ = layout_.record_bytes > std::min(bytes_apart, kPieceBytes);
   }
 
   std::set<int64_t> read() {
@@ -35,9 +40,12 @@ class SlabReader {
     for (; run != timeline.runs().end() && run->onset < times_.stop; ++run) {
       const int64_t first = run->first + std::max<int64_t>(times_.first - run->onset, 0) / layout_.record_time;
       const int64_t stop = std::min(run->stop, run->first + ceil_div(times_.stop - run->onset, layout_.record_time));
-      const int64_t at_once = by_channel_ ? 1 : kPieceBytes / layout_.record_bytes;
-      for (int64_t record = first; record < stop; record += at_once) {
-        by_channel_ ? read_by_channel(*run, record) : read_whole(*run, {record, std::min(record + at_once, stop)});
+      for (int64_t record = first; record < stop; record += records_.at_once()) {
+        if (records_.stride() > kPieceBytes) {
+          read_in_pieces(*run, record);
+        } else {
+          read_whole(*run, {record, std::min(record + records_.at_once(), stop)});
+        }
       }
     }
     for (Track& track : tracks_) track.cutter.end_run();
@@ -84,35 +92,34 @@ class SlabReader {
   template <class Locate>
   void check_annotations(const Run& run, int64_t record, Locate locate) {
     for (const Slot& slot : layout_.annotations) {
-      const ParsedLists parsed = parse_lists({locate(slot), static_cast<size_t>(slot.samples * layout_.sample_bytes)});
+      const ParsedLists parsed = parse_lists({locate(slot), static_cast<size_t>(layout_.bytes_of(slot))});
       if (parsed.skipped_any) unparsed_.insert(record);
       const bool keeps_time = &slot == &layout_.annotations.front();
       if (keeps_time && !reading_.timeline.fits(run, record, parsed.stamp)) throw MisplacedRecord{};
     }
   }
 
-  // Short records: many in one read, unwanted channels and all.
   void read_whole(const Run& run, Range records) {
-    const int64_t stride = layout_.record_bytes;
-    const char* bytes = fetch(layout_.record_offset(records.first), records.size() * stride);
+    records_.read(records);
+    const int64_t stride = records_.stride();
     for (int64_t i = 0; i < records.size(); ++i) {
-      check_annotations(run, records.first + i, [&](Slot slot) { return bytes + i * stride + slot.offset; });
+      check_annotations(run, records.first + i, [&](Slot slot) { return records_.find(slot) + i * stride; });
     }
     for (Track& track : tracks_) {
       const int64_t first = first_input(track, run, records.first);
       const int64_t count = records.size() * track.job.channel.slot.samples;
       if (first >= track.inputs.stop || first + count <= track.inputs.first) continue;
       feed(track, first, count, [&](Slot slot) {
-        return StoredSamples{bytes + slot.offset, layout_.sample_bytes, slot.samples, records.size(), stride};
+        return StoredSamples{records_.find(slot), layout_.sample_bytes, slot.samples, records.size(), stride};
       });
     }
   }
 
-  // Long records: only the samples that are wanted, a piece at a time.
-  void read_by_channel(const Run& run, int64_t record) {
+  // A record can be as long as a night, so of a long one only a piece of one channel is read at a time.
+  void read_in_pieces(const Run& run, int64_t record) {
     const int64_t start = layout_.record_offset(record);
     const int width = layout_.sample_bytes;
-    check_annotations(run, record, [&](Slot slot) { return fetch(start + slot.offset, slot.samples * width); });
+    check_annotations(run, record, [&](Slot slot) { return fetch(start + slot.offset, layout_.bytes_of(slot)); });
     for (Track& track : tracks_) {
       const int64_t first = first_input(track, run, record);
       const int64_t stop = std::min(first + track.job.channel.slot.samples, track.inputs.stop);
@@ -128,9 +135,9 @@ class SlabReader {
 
   const Reading& reading_;
   const Layout& layout_;
+  RecordReader records_;
   std::vector<Track> tracks_;
   Range times_{std::numeric_limits<int64_t>::max(), 0};  // nanoseconds that bear on the slab
-  bool by_channel_;
   std::vector<char> bytes_;
   std::set<int64_t> unparsed_;
 };

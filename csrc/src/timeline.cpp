@@ -13,7 +13,7 @@ namespace {
 std::optional<int64_t> read_stamp(const File& file, const Layout& layout, int64_t record) {
   if (layout.annotations.empty()) return {};
   const Slot slot = layout.annotations.front();
-  return parse_lists(file.read(layout.record_offset(record) + slot.offset, slot.samples * layout.sample_bytes)).stamp;
+  return parse_lists(file.read(layout.record_offset(record) + slot.offset, layout.bytes_of(slot))).stamp;
 }
 
 // Gaps or overlaps, summed up in one warning.

@@ -84,9 +84,9 @@ def read_header(path: str | PathLike[str]) -> Header:
     return Header(channels, duration, time, datetime.date(*date) if date else None, tuple(gaps))
 
 
-def read_annotations(path: str | PathLike[str]) -> list[Annotation]:
-    """The annotations of an EDF+ or BDF+ file, in order of onset."""
-    fields, notes = _core.read_annotations(path)
+def read_annotations(path: str | PathLike[str], records: int | None = None) -> list[Annotation]:
+    """The annotations of an EDF+ or BDF+ file, in order of onset. For a quick look, only its first `records`."""
+    fields, notes = _core.read_annotations(path, None if records is None else _count(records, "records"))
     _warn(notes)
     return [Annotation(*annotation) for annotation in fields]
 

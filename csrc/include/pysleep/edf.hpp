@@ -45,8 +45,9 @@ struct ReadOptions {
 
 Header read_header(const std::filesystem::path& path, Warnings& warnings);
 
-// In order of onset.
-std::vector<Annotation> read_annotations(const std::filesystem::path& path, Warnings& warnings);
+// In order of onset. `records` limits the search to so many from the start of the file.
+std::vector<Annotation> read_annotations(const std::filesystem::path& path, Warnings& warnings,
+                                         std::optional<int64_t> records = {});
 
 // One result for each of `signals`, all with the same number of epochs.
 std::vector<Epochs> read_epochs(const std::filesystem::path& path, const std::vector<Signal>& signals,
