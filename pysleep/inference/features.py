@@ -12,24 +12,38 @@ from pysleep.data.batch import apply_affine
 from pysleep.data.normaliser import Track, affine
 from pysleep.recipes.recipe import Recipe
 
-# Epochs through the network at a time, which bounds memory for a recording of any length.
-CHUNK = 2048
+# Epochs through the network at a time: what stays in a CPU's cache, or keeps a GPU busy. It also bounds memory.
+_ENCODED_AT_ONCE = {"cpu": 128, "cuda": 2048}
+_IN_WINDOWS_AT_ONCE = {"cpu": 1280, "cuda": 65536}
 
 
 class Features(NamedTuple):
     epochs: dict[str, Tensor]  # (epochs, width) per modality, zeros where invalid
     valid: dict[str, Tensor]  # (epochs,)
 
+    def stacked(self, modalities: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """(epochs, modalities, width) and (epochs, modalities), as a head takes them. Those not held are absent."""
+
+        def stack(held: dict[str, Tensor]) -> Tensor:
+            absent = torch.zeros_like(next(iter(held.values())))
+            return torch.stack([held.get(name, absent) for name in modalities], 1)
+
+        return stack(self.epochs), stack(self.valid)
+
+
+def encoded_at_once(device: torch.device) -> int:
+    return _ENCODED_AT_ONCE[device.type]
+
 
 def encode_tracks(network: Recipe, modality: str, tracks: Mapping[str, Track], live: bool) -> tuple[Tensor, Tensor]:
     """Each epoch's embedding and validity for one modality."""
     device = next(network.parameters()).device
     own = {name: tracks[name] for name in network.MODALITIES[modality] if name in tracks}
-    chunks = []
-    for start in range(0, len(next(iter(own.values())).valid), CHUNK):
+    chunks, step = [], encoded_at_once(device)
+    for start in range(0, len(next(iter(own.values())).valid), step):
         signals, valid = {}, {}
         for name, track in own.items():
-            part = track[start : start + CHUNK]
+            part = track[start : start + step]
             scaling = torch.tensor(np.stack(affine(name, part, live), -1), device=device)
             signals[name] = apply_affine(torch.tensor(part.samples, device=device), scaling)
             valid[name] = torch.tensor(part.valid, device=device)
@@ -38,9 +52,21 @@ def encode_tracks(network: Recipe, modality: str, tracks: Mapping[str, Track], l
     return torch.cat(embeddings), torch.cat(usable)
 
 
-def live_features(network: Recipe, modality: str, embeddings: Tensor, valid: Tensor, lookahead: int) -> Tensor:
-    """(N, live_window, E) windows that end `lookahead` epochs after their epoch, to that epoch's features."""
-    return network.contextualise(modality, embeddings, valid)[:, -1 - lookahead]
+def live_features(
+    network: Recipe, modality: str, embeddings: Tensor, valid: Tensor, windows: Tensor, lookahead: int
+) -> tuple[Tensor, Tensor]:
+    """The features and validity of the epoch that lies `lookahead` before the end of each window.
+
+    `windows` is (N, live_window), and holds rows of `embeddings` and `valid`. Files and streams both come here.
+    """
+    usable = valid[windows[:, -1 - lookahead]]
+    features = torch.zeros(len(windows), network.feature_width, device=valid.device)
+    wanted, step = usable.nonzero()[:, 0], max(1, _IN_WINDOWS_AT_ONCE[valid.device.type] // windows.shape[1])
+    for start in range(0, len(wanted), step):
+        part = wanted[start : start + step]
+        rows = windows[part]
+        features[part] = network.contextualise(modality, embeddings[rows], valid[rows])[:, -1 - lookahead].float()
+    return features, usable
 
 
 def epoch_features(
@@ -57,17 +83,12 @@ def epoch_features(
         wanted = wanted.to(valid.device)
         if lookahead is None:
             features = network.in_context(modality, embeddings[None], valid[None])[0, wanted]
+            features = torch.where(valid[wanted, None], features, 0)
         else:
             window = network.config.live_window
             padding = (window - 1 - lookahead, lookahead)
-            padded, padded_valid = F.pad(embeddings, (0, 0, *padding)), F.pad(valid, padding)
-            rows = wanted[:, None] + torch.arange(window, device=valid.device)
-            features = torch.cat(
-                [
-                    live_features(network, modality, padded[part], padded_valid[part], lookahead).clone()
-                    for part in rows.split(max(1, CHUNK // window))
-                ]
-            )
-        result.valid[modality] = valid[wanted].cpu()
-        result.epochs[modality] = torch.where(valid[wanted, None], features, 0).cpu()
+            padded = F.pad(embeddings, (0, 0, *padding)), F.pad(valid, padding)
+            windows = wanted[:, None] + torch.arange(window, device=valid.device)
+            features, _ = live_features(network, modality, *padded, windows, lookahead)
+        result.epochs[modality], result.valid[modality] = features.cpu(), valid[wanted].cpu()
     return result

@@ -1,8 +1,11 @@
 """The model that users hold."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +13,16 @@ from torch import Tensor
 
 from pysleep.data.normaliser import Track
 from pysleep.devices import Device, pick_device
-from pysleep.errors import InputError
+from pysleep.errors import InputError, InputWarning
+from pysleep.inference.bed import PATIENCE, Inputs
 from pysleep.inference.features import Features, encode_tracks, epoch_features
+from pysleep.inference.nights import open_night, read_tracks
+from pysleep.inference.results import Prediction, fuse, prediction
 from pysleep.inference.storage import read_model, write_model
 from pysleep.inference.subjects import SeenSubjects
+from pysleep.inference.ward import Stream, Ward
+from pysleep.io.montage import Overrides
+from pysleep.io.recordings import Recording
 from pysleep.models.heads import Head
 from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.recipe import CNS, Recipe
@@ -58,9 +67,73 @@ class Model:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    def embed(
+        self,
+        recording: Any,
+        per: str = "epoch",
+        modalities: Modalities = None,
+        *,
+        fusion: str = "mean",
+        channels: Overrides | None = None,
+    ) -> np.ndarray:
+        """float32 (epochs, dim), or (dim,) with per="night". NaN where nothing was usable.
+
+        fusion: "mean" averages the usable modalities. "concat" lays them side by side, with NaN for each unusable one.
+        The other arguments are those of `predict`.
+        """
+        check_embedding(per, fusion)
+        chosen = self.select(modalities)
+        features = self._read_features(*open_night(recording, channels), modalities, chosen, per == "night", None)
+        embedding = fuse(*features.stacked(chosen), fusion)
+        return embedding[0] if per == "night" else embedding
+
+    @torch.no_grad()
+    def predict(
+        self,
+        recording: Any,
+        modalities: Modalities = None,
+        lookahead: int | None = None,
+        *,
+        channels: Overrides | None = None,
+    ) -> Prediction:
+        """A Hypnogram; with an event head, a DataFrame with a row per epoch; with a per-night head, a Series.
+
+        recording: a path, an mne Raw or a row of `scan`.
+        modalities: names or sets (CNS, ANS) to score from. By default, all that the head and the recording have.
+        lookahead: score as a stream would that waits this many epochs. By default the whole night is used.
+        channels: choices that replace the automatic ones, as {"eeg": "C4 - M1", "ecg": None}.
+        """
+        head, chosen = self.check_prediction(modalities, lookahead)
+        night, overrides = open_night(recording, channels)
+        features = self._read_features(night, overrides, modalities, chosen, head.task.kind == "night", lookahead)
+        return prediction(head.task, head.predict(*features.stacked(head.modalities)), night.header.start_time)
+
+    def stream(
+        self,
+        inputs: Inputs,
+        lookahead: int = 0,
+        modalities: Modalities = None,
+        *,
+        channels: Overrides | None = None,
+        patience: float = PATIENCE,
+    ) -> Stream:
+        """Score one night as its samples arrive. The results are those of `predict` with the same `lookahead`.
+
+        inputs: {label: rate in Hz} for samples in microvolts, percent or milliseconds; or `Channel`s, which have units.
+        patience: the seconds for which the other channels may run on before a silent one counts as dropped out.
+        """
+        return Stream(self.ward(lookahead, modalities), inputs, channels, patience)
+
+    def ward(self, lookahead: int = 0, modalities: Modalities = None, *, precision: str = "fp32") -> Ward:
+        """Score many beds live, in one batch. precision="bf16" is quicker on a GPU, and less exact."""
+        if lookahead is None:
+            raise InputError("A stream cannot see the whole night: lookahead must be a whole number of epochs.")
+        head, chosen = self.check_prediction(modalities, lookahead)
+        return Ward(self.network, head, chosen, int(lookahead), precision)
+
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write config.json and model.safetensors into the folder `path`."""
-        write_model(Path(path), self.network, self.head, self.subjects, overwrite)
+        write_model(Path(path).expanduser(), self.network, self.head, self.subjects, overwrite)
 
     def untrained(self) -> "Model":
         """The same network as it was before any training."""
@@ -82,17 +155,31 @@ class Model:
             "ans": set(self.modalities) - set(CNS),
             "all": set(self.modalities),
         }
-        names = ["all"] if modalities is None else [modalities] if isinstance(modalities, str) else list(modalities)
         chosen: set[str] = set()
-        for name in names or [""]:
-            if not meanings.get(str(name).lower()):
+        for name in _named(modalities) or [""]:
+            if not meanings.get(name):
                 raise InputError(f"This model has no modality {name!r}. It has: {', '.join(self.modalities)}.")
-            chosen |= meanings[name.lower()]
+            chosen |= meanings[name]
         return tuple(name for name in self.modalities if name in chosen)
 
     def check_lookahead(self, lookahead: int | None) -> None:
-        if lookahead is not None and lookahead not in range(self.config.live_window):
+        if lookahead is not None and not (isinstance(lookahead, Integral) and 0 <= lookahead < self.config.live_window):
             raise InputError(f"lookahead={lookahead!r} must be a whole number from 0 to {self.config.live_window - 1}.")
+
+    def check_prediction(self, modalities: Modalities, lookahead: int | None) -> tuple[Head, tuple[str, ...]]:
+        """The head and the modalities that it would use, if the model can predict with these settings."""
+        if self.head is None:
+            raise InputError("This model has no head, so it can only embed. Use the .model of a probe or a finetune.")
+        if self.head.task.kind == "night" and lookahead is not None:
+            raise InputError("This model predicts once for a whole night, so it takes no lookahead and cannot stream.")
+        self.check_lookahead(lookahead)
+        fitted, asked = self.head.modalities, self.select(modalities)
+        chosen = tuple(name for name in asked if name in fitted)
+        # A set, such as ANS, stands for those of it that were fitted.
+        required = set(asked) & set(_named(modalities)) if chosen else set(asked)
+        if unfitted := sorted(required - set(fitted)):
+            raise InputError(f"This model's head was fitted on {', '.join(fitted)}, and not on {', '.join(unfitted)}.")
+        return self.head, chosen
 
     @torch.no_grad()
     def features(
@@ -119,12 +206,45 @@ class Model:
             if valid.any()
         }
 
+    def _read_features(
+        self,
+        night: Recording,
+        overrides: Overrides,
+        asked: Modalities,
+        chosen: Sequence[str],
+        per_night: bool,
+        lookahead: int | None,
+    ) -> Features:
+        """A recording's features, with a row per epoch or one for the night."""
+        tracks = read_tracks(night, self.rates_for(chosen), overrides)
+        held = self._held(tracks, chosen)
+        if absent := [name for name in _named(asked) if name in chosen and name not in held]:
+            message = f"{night.name} has no {', '.join(absent)}, so the result is from {', '.join(held)} alone."
+            warnings.warn(message, InputWarning, stacklevel=2)
+        if not per_night:
+            return self.features(tracks, held, lookahead)
+        found, nothing = self.night_features(tracks, held), torch.zeros(self.network.feature_width)
+        vectors = {name: found.get(name, nothing)[None] for name in held}
+        return Features(vectors, {name: torch.tensor([name in found]) for name in held})
+
     def _held(self, tracks: Mapping[str, Track], modalities: Modalities) -> list[str]:
         chosen = self.select(modalities)
         return [name for name in self.network.held_by(tracks) if name in chosen]
 
 
+def _named(modalities: Modalities) -> list[str]:
+    names = ["all"] if modalities is None else [modalities] if isinstance(modalities, str) else modalities
+    return [str(name).lower() for name in names]
+
+
+def check_embedding(per: str, fusion: str) -> None:
+    if per not in ("epoch", "night"):
+        raise InputError(f"per={per!r} must be 'epoch' or 'night'.")
+    if fusion not in ("mean", "concat"):
+        raise InputError(f"fusion={fusion!r} must be 'mean' or 'concat'.")
+
+
 def load(path: str | Path, device: Device = None) -> Model:
     """Open a folder that `pretrain` or `Model.save` wrote."""
-    network, head, subjects = read_model(Path(path))
+    network, head, subjects = read_model(Path(path).expanduser())
     return Model(network.to(pick_device(device)), head, subjects)

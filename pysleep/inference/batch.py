@@ -1,0 +1,139 @@
+"""Scoring or embedding many recordings into a folder."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pysleep.data.cohort.columns import object_column
+from pysleep.data.cohort.discovery import gather
+from pysleep.errors import InputError, InputWarning
+from pysleep.inference.model import Modalities, Model, check_embedding
+from pysleep.io.files import FilePath, new_file
+from pysleep.io.hypnogram import Hypnogram
+from pysleep.io.montage import Overrides, check_overrides
+from pysleep.io.tables import write_table
+from pysleep.progress import progress_bar
+
+TABLE_FORMATS = ("tsv", "csv")
+HYPNOGRAM_FORMATS = (*TABLE_FORMATS, "edf", "png", "pdf", "svg")
+
+Row = dict[str, Any]
+
+
+def score_files(
+    model: Model,
+    data: Any,
+    out: FilePath,
+    *,
+    format: str = "tsv",
+    modalities: Modalities = None,
+    lookahead: int | None = None,
+    channels: Overrides | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Write NAME-predicted.FORMAT into `out` for each night of `data`: recordings, folders, manifests or a DataFrame.
+
+    Gives a row per night: path, output, problem (missing if there was none), then its sleep statistics or its
+    per-night predictions. A night that fails does not stop the rest.
+    """
+    head, _ = model.check_prediction(modalities, lookahead)
+    check_overrides(channels or {})
+    formats = HYPNOGRAM_FORMATS if head.task.kind == "stage" else TABLE_FORMATS
+    if format not in formats:
+        raise InputError(f"format={format!r} must be one of {', '.join(formats)} for this model.")
+
+    def score(night: Row, path: Path) -> Row:
+        result = model.predict(night, modalities, lookahead, channels=channels)
+        if isinstance(result, Hypnogram):
+            result.save(path, overwrite)
+            return result.statistics()
+        is_night = isinstance(result, pd.Series)
+        write_table(pd.DataFrame([result.to_dict()]) if is_night else result, path, overwrite)
+        return result.to_dict() if is_night else {}
+
+    # Not "-hypnogram": a later scan would take that for a person's scoring, and overwrite=True could replace one.
+    return _each_night(data, out, f"-predicted.{format}", score, overwrite, "Scoring", progress)
+
+
+def embed_files(
+    model: Model,
+    data: Any,
+    out: FilePath,
+    *,
+    per: str = "epoch",
+    fusion: str = "mean",
+    modalities: Modalities = None,
+    channels: Overrides | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Write NAME-embedding.npy into `out` for each night, as `score_files` writes predictions."""
+    check_embedding(per, fusion)
+    check_overrides(channels or {})
+    model.select(modalities)
+
+    def embed(night: Row, path: Path) -> Row:
+        embedding = model.embed(night, per, modalities, fusion=fusion, channels=channels)
+        with new_file(path, overwrite) as draft:
+            np.save(draft, embedding)
+        return {}
+
+    return _each_night(data, out, "-embedding.npy", embed, overwrite, "Embedding", progress)
+
+
+def _each_night(
+    data: Any, out: FilePath, ending: str, work: Callable[[Row, Path], Row], overwrite: bool, title: str, show: bool
+) -> pd.DataFrame:
+    folder = Path(out).expanduser()
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder for the results.")
+    nights, rows = _list_nights(data), []
+    with progress_bar(title, len(nights), show=show) as advance:
+        for night, name in zip(nights, _distinct_names([night["path"] for night in nights]), strict=True):
+            path = folder / (name + ending)
+            try:
+                if "refused" in night:
+                    raise night["refused"]
+                if path.exists() and not overwrite:
+                    raise InputError(f"{path} exists: choose another folder, or ask to overwrite it.")
+                rows.append({"output": str(path), "problem": None} | work(night, path))
+            except (InputError, OSError, MemoryError) as error:
+                rows.append({"output": None, "problem": str(error) or f"{name}: too large for this machine's memory"})
+                warnings.warn(f"Skipped: {rows[-1]['problem']}", InputWarning, stacklevel=3)
+            advance(name)
+    return pd.concat([object_column([night["path"] for night in nights]).rename("path"), pd.DataFrame(rows)], axis=1)
+
+
+def _list_nights(data: Any) -> list[Row]:
+    """Items are listed one by one, so that files, folders and manifests mix, and a bad one spoils only itself."""
+    nights: list[Row] = []
+    for item in data if isinstance(data, Sequence | Iterator) and not isinstance(data, str) else [data]:
+        try:
+            nights += [row for part in gather(item) for row in part.table.to_dict("records")]
+        except InputError as error:
+            nights.append({"path": os.fspath(item) if isinstance(item, os.PathLike) else item, "refused": error})
+    if not nights:
+        raise InputError("The list of recordings is empty.")
+    return nights
+
+
+def _distinct_names(sources: Sequence[Any]) -> list[str]:
+    """Each file's stem. If stems clash, even but for letter case, the folder goes before it, then a number after."""
+    paths = [Path(source if isinstance(source, str) else "recording") for source in sources]
+    stems = Counter(path.stem.casefold() for path in paths)
+    names: dict[str, str] = {}
+    for path in paths:
+        clashes = stems[path.stem.casefold()] > 1 and path.parent.name
+        wanted = f"{path.parent.name}-{path.stem}" if clashes else path.stem
+        options = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
+        name = next(option for option in options if option.casefold() not in names)
+        names[name.casefold()] = name
+    return list(names.values())

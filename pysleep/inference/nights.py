@@ -1,0 +1,46 @@
+"""One recording, however the user gives it, to the tracks that a network reads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from pysleep.data.normaliser import Track, make_track
+from pysleep.data.scan import row_overrides
+from pysleep.errors import InputError
+from pysleep.io.derivations import EPOCH_SECONDS
+from pysleep.io.edf import Channel
+from pysleep.io.montage import Overrides, check_overrides
+from pysleep.io.recordings import Recording, open_recording
+from pysleep.io.signals import read_signals
+
+
+def open_night(source: Any, channels: Overrides | None = None) -> tuple[Recording, Overrides]:
+    """A path, an mne Raw or a row of `scan`, and its channel choices. `channels` wins over the row's."""
+    overrides = check_overrides(channels or {})
+    if isinstance(source, pd.DataFrame):
+        if len(source) != 1:
+            raise InputError(f"This takes one night, and the table has {len(source)}. Give one row: nights.iloc[0].")
+        source = source.iloc[0]
+    elif isinstance(source, tuple) and hasattr(source, "_asdict"):  # from itertuples
+        source = source._asdict()
+    if isinstance(source, pd.Series | Mapping):
+        if "path" not in source:
+            raise InputError("The row has no `path`. Give a recording, or a row of pysleep.scan.")
+        source, overrides = source["path"], row_overrides(source) | overrides
+    recording = open_recording(source)
+    if (seconds := recording.header.duration) < EPOCH_SECONDS:
+        raise InputError(f"{recording.name} lasts {float(seconds):g} s, less than one {EPOCH_SECONDS}-s epoch.")
+    return recording, overrides
+
+
+def read_tracks(recording: Recording, rates: Mapping[str, int], overrides: Overrides) -> dict[str, Track]:
+    read = read_signals(recording, rates, overrides)
+    if not read.signals:
+        raise InputError(f"{recording.name}: {nothing_to_read(recording.header.channels, rates)}")
+    return {name: make_track(epochs, read.valid[name], overwrite=True) for name, epochs in read.signals.items()}
+
+
+def nothing_to_read(channels: Sequence[Channel], rates: Mapping[str, int]) -> str:
+    labels = ", ".join(channel.label for channel in channels) or "no channels"
+    return f"found none of {', '.join(rates)} among {labels}. If one is there, name it with channels=."

@@ -1,0 +1,88 @@
+"""Keeping a stream's channels on one clock, through gaps and through sensors that go quiet."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(slots=True)
+class _Cursor:
+    rate: float
+    told: int = 0  # samples that the source has accounted for, by chunks and declared gaps
+    filled: int = 0  # samples passed on; more than `told` where we stopped waiting
+    heard: float = 0.0  # the stream's time at this channel's latest chunk
+    goes_first: bool = False  # channels are pushed in turn, and this one led
+    lost: bool = False
+    remainder: float = 0.5  # of a sample, left over from gaps
+
+
+class Timeline:
+    """Decides where each chunk lies. Time is counted in samples, so no result depends on the wall clock.
+
+    A late channel is waited for. One that is left out while the others run on for `patience` seconds is lost: its
+    time is marked as missing so that epochs keep coming, and it rejoins at the present.
+    """
+
+    def __init__(self, rates: Iterable[float], patience: float) -> None:
+        self._cursors = [_Cursor(float(rate)) for rate in rates]
+        self._patience = patience
+        self.now = 0.0  # seconds that the leading channel has reached
+
+    def place(self, chunks: Mapping[int, np.ndarray]) -> tuple[dict[int, int], dict[int, np.ndarray], list[int]]:
+        """By channel: the missing samples to pass on first, and the samples to follow. Then the channels just lost."""
+        before, cursors = self.now, self._cursors
+        steady = [(cursors[at], len(chunk)) for at, chunk in chunks.items() if not cursors[at].lost]
+        # Going by where chunks start lets channels take turns with chunks of any length.
+        started = max((cursor.told / cursor.rate for cursor, _ in steady), default=before)
+        present = max([before, *((cursor.told + count) / cursor.rate for cursor, count in steady)])
+
+        missing, fresh = {}, {}
+        for at, chunk in chunks.items():
+            cursor = cursors[at]
+            if cursor.lost:
+                start = before * cursor.rate if cursor.goes_first else present * cursor.rate - len(chunk)
+                cursor.told, cursor.lost = max(cursor.told, round(start)), False
+            missing[at] = max(0, cursor.told - cursor.filled)
+            fresh[at] = chunk[max(0, cursor.filled - cursor.told) :]
+            cursor.goes_first = (cursor.told + len(chunk) / 2) / cursor.rate > before
+            self._advance(cursor, len(chunk))
+        for at in chunks:
+            cursors[at].heard = self.now
+            cursors[at].goes_first &= len(chunks) < len(cursors)
+
+        lost = [at for at, each in enumerate(cursors) if not each.lost and started - each.heard > self._patience]
+        for at in lost:
+            cursors[at].lost = True
+        return missing | self._fill_lost(), fresh, lost
+
+    def skip(self, seconds: float, channels: Iterable[int] | None) -> dict[int, int]:
+        """Declare a gap after the latest samples of these channels, or of all. Gives the missing samples of each."""
+        cursors = self._cursors
+        named = [at for at, each in enumerate(cursors) if not each.lost] if channels is None else list(channels)
+        missing = {}
+        for at in named:
+            cursor, filled = cursors[at], cursors[at].filled
+            # Fractions of a sample are carried, so that many small gaps do not pull channels apart.
+            count, cursor.remainder = divmod(seconds * cursor.rate + cursor.remainder, 1)
+            self._advance(cursor, int(count))
+            missing[at], cursor.lost = cursor.filled - filled, False
+        for at in named:
+            cursors[at].heard = self.now
+        return missing | self._fill_lost()
+
+    def _advance(self, cursor: _Cursor, count: int) -> None:
+        cursor.told += count
+        cursor.filled = max(cursor.filled, cursor.told)
+        self.now = max(self.now, cursor.told / cursor.rate)
+
+    def _fill_lost(self) -> dict[int, int]:
+        """Bring lost channels level with the slowest of the rest, so that no epoch waits for them."""
+        missing = {}
+        if lost := [(at, cursor) for at, cursor in enumerate(self._cursors) if cursor.lost]:
+            level = min(cursor.filled / cursor.rate for cursor in self._cursors if not cursor.lost)
+            for at, cursor in lost:
+                missing[at] = max(0, math.floor(level * cursor.rate) - cursor.filled)
+                cursor.filled += missing[at]
+        return missing
