@@ -59,7 +59,8 @@ def root(
     if version:
         from importlib import metadata
 
-        show(f"pysleep {metadata.version('pysleep-fm')}")
+        versions = (package.version for package in metadata.distributions(name="pysleep-fm"))
+        show(f"pysleep {next(versions, '(not installed)')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         show(context.get_help())

@@ -32,8 +32,8 @@ def simulate(
     from pysleep.data import simulator
 
     manifest = simulator.simulate(folder, people, hours, sites, seed, nights_per_person, site_artefacts, overwrite)
-    nights = people * nights_per_person
-    show_result(json, {"manifest": manifest, "nights": nights}, f"{nights} simulated nights, listed in {manifest}")
+    content = {"manifest": manifest, "nights": people * nights_per_person}
+    show_result(json, content, f"The simulated nights are listed in {manifest}")
 
 
 def scan(
@@ -74,7 +74,7 @@ def scan(
         write_table(nights, out, overwrite)
     show_result(json, nights, _overview(nights))
     _list_problems(nights)
-    remark(_totals(nights) + (f", saved in {out}" if out else ""))
+    remark(_totals(nights) + (f"\nSaved the table as {out}" if out else ""))
 
 
 def split(
@@ -107,7 +107,7 @@ def split(
     for (name, path), side in zip(paths.items(), sides, strict=True):
         write_table(side, path, overwrite)
         content[name] = {"manifest": path, "nights": len(side), "subjects": side["subject"].nunique()}
-        lines.append(f"{path}: {_totals(side)}")
+        lines.append(f"{path} ({_totals(side)})")
     _list_problems(nights)
     show_result(json, content, "\n".join(lines))
 
@@ -138,6 +138,9 @@ def _overview(nights: Any) -> str:
     shown = nights[["subject", "site", "hours", *SOURCES]].dropna(axis=1, how="all").round({"hours": 1})
     shown.insert(0, "night", short_paths(nights["path"]))
     shown["hypnogram"] = nights["hypnogram"].map(lambda path: Path(path).name, na_action="ignore")
+    for column, word in (("scoring_problem", "no stages"), ("problem", "unusable")):
+        if nights[column].notna().any():
+            shown.loc[nights[column].notna(), "problem"] = word
     return table(shown.columns, shown.itertuples(index=False))
 
 
@@ -145,8 +148,8 @@ def _totals(nights: Any) -> str:
     usable = nights[nights["problem"].isna()]
     scored = usable["hypnogram"].notna() & usable["scoring_problem"].isna()
     return (
-        f"{len(nights)} nights, {len(usable)} usable ({usable['subject'].nunique()} subjects, "
-        f"{usable['hours'].sum():.1f} hours), {scored.sum()} with stages"
+        f"nights: {len(nights)}, usable: {len(usable)}, with stages: {scored.sum()}, "
+        f"subjects: {usable['subject'].nunique()}, hours: {usable['hours'].sum():.1f}"
     )
 
 

@@ -7,7 +7,7 @@ import typer
 
 from pysleep.cli import options
 from pysleep.cli.options import channel_choices, items, path_option, text_option
-from pysleep.cli.output import check_table_output, remark, short_paths, show_json, show_result, table
+from pysleep.cli.output import SOME_FAILED, check_table_output, remark, short_paths, show_json, show_result, table
 from pysleep.errors import InputError
 
 _STATISTICS_SHOWN = ("TST", "SE", "SOL", "WASO", "REM_latency", "unscored")
@@ -139,3 +139,4 @@ def _report(nights: Any, json: bool) -> None:
     show_result(json, nights, table(shown.columns, shown.itertuples(index=False)))
     if failed := nights["problem"].notna().sum():
         remark(f"{failed} of {len(nights)} nights failed.")
+        raise typer.Exit(SOME_FAILED)

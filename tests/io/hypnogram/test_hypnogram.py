@@ -171,6 +171,15 @@ def test_the_plot_shows_each_stage_at_its_time():
     assert imread(io.BytesIO(figure._repr_png_())).std() > 0.05
 
 
+def test_the_truth_is_drawn_above_in_the_same_classes():
+    night = Hypnogram([0, 0, 1, 1], classes=("W", "Sleep"))
+    truth, predicted = night.plot(truth=Hypnogram([0, 2, 3, 4])).axes
+    np.testing.assert_allclose(truth.collections[1].get_segments(), [[[1 / 120, 1], [4 / 120, 1]]])
+    np.testing.assert_allclose(predicted.collections[1].get_segments(), [[[2 / 120, 1], [4 / 120, 1]]])
+    with pytest.raises(InputError, match="3 epochs"):
+        night.plot(truth=Hypnogram([0, 2, 3]))
+
+
 def test_plotting_leaves_pyplot_alone(tmp_path):
     script = (
         "import sys, pysleep; pysleep.Hypnogram([0, 1], classes=('W', 'NREM', 'REM')).save(sys.argv[1]);"
