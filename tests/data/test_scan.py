@@ -103,6 +103,12 @@ def test_scoring_problems_do_not_bar_a_night(tmp_path):
     assert night.problem is None and "gone.txt: no such file" in night.scoring_problem
 
 
+def test_a_changed_hypnogram_is_read_again(tmp_path):
+    nights = scan(write_folder(tmp_path, "n1.edf", scoring=["n1.txt"]))
+    (tmp_path / "n1.txt").write_text("0\n1\n2\n4\n")
+    assert nights["scoring_problem"][0] is None and scan(nights)["scoring_problem"][0] is not None
+
+
 def test_copies_are_noticed_whatever_their_header_says(tmp_path):
     original = write_night(tmp_path / "p01.edf").read_bytes()
     (tmp_path / "x9.edf").write_bytes(original[:8] + b"anonymised".ljust(80) + original[88:])
@@ -125,6 +131,14 @@ def test_a_manifest_speaks_for_its_folder(tmp_path):
         nights = scan(tmp_path)
     assert by_file(nights, "subject", tmp_path) == {"a/n1.edf": "007", "b/n3.edf": "n3"}
     assert nights["hypnogram"].notna().all() and nights["osa"][0] == 1
+
+
+def test_a_list_may_mix_folders_manifests_and_recordings(tmp_path):
+    write_folder(tmp_path, "a/n1.edf", "b/n2.edf", "c/n3.edf", scoring=["a/n1.txt", "a/n1-predicted.edf"])
+    (tmp_path / "list.csv").write_text("path,subject\nb/n2.edf,007\n")
+    nights = scan([tmp_path / "a", tmp_path / "list.csv", tmp_path / "c/n3.edf"])
+    assert list(nights["subject"]) == ["n1", "007", "n3"]
+    assert list(nights["hypnogram"]) == [str(tmp_path / "a/n1.txt"), None, None]
 
 
 def test_a_night_without_a_subject_follows_its_other_night(tmp_path):

@@ -145,6 +145,11 @@ def test_stages_inside_the_recording(tmp_path):
     assert list(scan(tmp_path)["hypnogram"]) == [str(path)]
 
 
+def test_stages_that_start_late_inside_the_recording(tmp_path):
+    path = write_night(tmp_path / "n1.edf", stages=["?"] * 6 + ["W", "N1"], epochs=8)
+    assert list(scan(tmp_path)["hypnogram"]) == [str(path)]
+
+
 def test_stages_are_preferred_to_events_and_notes(tmp_path):
     write_folder(tmp_path, "n1.edf", scoring=["n1_events.tsv", "n1.csv", "n1_stages.txt"])
     assert by_file(scan(tmp_path), "hypnogram", tmp_path) == {"n1.edf": "n1_stages.txt"}

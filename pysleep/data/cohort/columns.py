@@ -30,7 +30,7 @@ def set_aside(table: pd.DataFrame, ours: Iterable[str]) -> pd.DataFrame:
     for name, new_name in names.items():
         warnings.warn(f"scan has its own column {name}, so yours is now {new_name}", InputWarning, stacklevel=2)
     # Under the name of a source they were read as text.
-    values = {name: infer(table[name], name) for name in names if name in SOURCES}
+    values = {name: infer(table[name].map(as_text), False, name) for name in names if name in SOURCES}
     return table.assign(**values).rename(columns=names)
 
 

@@ -41,10 +41,10 @@ def gather(data: Any) -> list[Part]:
     items = [item if is_raw(item) else absolute(item) for item in data]
     if not items:
         raise InputError("the list of recordings is empty")
-    folders = [item for item in items if isinstance(item, Path) and item.is_dir()]
-    if len(folders) == len(items):
-        return [part for folder in folders for part in _from_folder(folder)]
-    return [Part(_table_of(items))]
+    groups = [item for item in items if isinstance(item, Path) and (item.is_dir() or _is_table(item))]
+    recordings = [item for item in items if is_raw(item) or item not in groups]
+    parts = [part for group in groups for part in _from_path(group)]
+    return [*parts, Part(_table_of(recordings))] if recordings else parts
 
 
 def absolute(path: Any) -> Path:
@@ -59,7 +59,7 @@ def _from_path(path: Path) -> list[Part]:
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir():
         return _from_folder(path)
-    if path.suffix.lower() in _TABLE_SUFFIXES and not _starts_as_edf(path):
+    if _is_table(path):
         return [_listed(read_manifest(path), path)]
     with warnings.catch_warnings(action="ignore", category=InputWarning):
         open_recording(path)  # a lone file that cannot be read is an error, not a row
@@ -110,6 +110,10 @@ def _walk(root: Path) -> tuple[list[Path], list[Path]]:
         stems = {file.stem for file in edfs}  # PhysioNet puts a .hea beside some EDFs
         recordings += sorted(edfs + [file for file in files if file.suffix == ".hea" and file.stem not in stems])
     return recordings, manifests
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in _TABLE_SUFFIXES and not _starts_as_edf(path)
 
 
 def _is_edf(path: Path) -> bool:

@@ -16,6 +16,7 @@ from pysleep.progress import progress_bar
 
 # Reading the scoring of thousands of nights takes minutes, and what holds for a whole site shows in a few.
 _SAMPLE = 50
+_FIRST_RECORDS = 120
 
 
 def find_scoring(part: Part) -> list[Pairing | None]:
@@ -37,18 +38,25 @@ def add_hypnograms(table: pd.DataFrame, pairings: list[Pairing | None], every: b
     files, paths, problems = texts(table, "hypnogram"), table["path"].tolist(), texts(table, "problem")
     sites = table["site"].tolist()
     causes: list[str | None] = [None] * len(table)
-    unpaired: dict[str, list[int]] = defaultdict(list)
-    for row, pairing in enumerate(pairings):
-        if pairing and not files[row]:
-            files[row], causes[row] = pairing.hypnogram, pairing.problem
-            if not files[row] and not problems[row] and isinstance(paths[row], str):
-                unpaired[sites[row]].append(row)
 
-    def look_inside(row: int) -> bool:
-        if found := holds_stages(paths[row]):
+    def look_inside(row: int, records: int | None = None) -> bool:
+        if found := holds_stages(paths[row], records):
             files[row], causes[row] = paths[row], None
         return found
 
+    unpaired: dict[str, list[int]] = defaultdict(list)
+    for row, pairing in enumerate(pairings):
+        if not pairing or files[row]:
+            continue
+        files[row], causes[row] = pairing.hypnogram, pairing.problem
+        if (
+            not files[row]
+            and not problems[row]
+            and isinstance(paths[row], str)
+            and not look_inside(row, _FIRST_RECORDS)
+        ):
+            unpaired[sites[row]].append(row)
+    # Stages that start later show only in a pass over the whole file.
     _sample_first(unpaired.values(), look_inside, every, progress, "Looking for stages")
     table["hypnogram"], table["scoring_problem"] = files, causes
 

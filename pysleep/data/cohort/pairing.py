@@ -97,6 +97,7 @@ def implied_codes(recording: Path, hypnogram: Path) -> str | None:
 def is_scoring_edf(path: Path) -> bool:
     """Whether an EDF holds scoring alone. It is opened only if its name or a folder's suggests so."""
     is_named = any(_STAGE_WORD.fullmatch(word) or _OTHER_WORD.fullmatch(word) for word in _words(path.stem))
+    is_named |= "predicted" in path.stem  # our own output: no recording, and its name pairs with none
     if not is_named and not _SCORING_FOLDER.search("/".join(path.parts[-3:-1])):
         return False
     try:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pysleep.data.cohort.columns import FINDINGS, fill, set_aside, texts
 from pysleep.data.cohort.metadata import Night, find_column, join_sheet, read_sheet
-from pysleep.data.cohort.naming import Name, read_names
+from pysleep.data.cohort.naming import read_names
 from pysleep.data.cohort.subjects import guess_subjects, settle_subjects
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.montage import SOURCES

@@ -74,11 +74,11 @@ def _survey(source: Any) -> Survey:
 
 
 @_remembered
-def holds_stages(path: str) -> bool:
-    """Whether an EDF+ recording has its stages among its own annotations."""
+def holds_stages(path: str, records: int | None) -> bool:
+    """Whether an EDF+ recording has its stages among its own annotations, in so many records or in all."""
     try:
         with warnings.catch_warnings(action="ignore", category=InputWarning):
-            texts = {annotation.text for annotation in read_annotations(path)}
+            texts = {annotation.text for annotation in read_annotations(path, records)}
     except InputError:  # WFDB
         return False
     stages = {text for text in texts if stage_name(text) in STAGES}
