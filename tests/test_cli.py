@@ -178,6 +178,7 @@ def test_a_bad_night_is_named_and_the_rest_is_done(run, project, night, broken):
         ("finetune missing missing --save-model mine", "mine/config.json"),
         ("score missing missing --summary mine.csv", "mine.csv"),
         ("probe missing missing --save-model mine/below", "mine"),
+        ("embed missing missing --out mine/below", "mine"),
     ],
 )
 def test_outputs_are_checked_before_inputs_are_read(run, line, existing):

@@ -67,9 +67,13 @@ def check_outputs(paths: Iterable[Path], overwrite: bool) -> None:
             raise InputError(f"{path} is a folder. Name a file.")
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists: choose another name, or pass --overwrite.")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise InputError(f"{path} cannot be written: {folder} is not a folder that you can write to.")
+        check_folder(path.parent)
+
+
+def check_folder(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Nothing can be saved in {folder}: {nearest} is not a folder that you can write to.")
 
 
 def check_table_output(path: Path | None, overwrite: bool) -> None:

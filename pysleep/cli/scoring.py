@@ -7,7 +7,16 @@ import typer
 
 from pysleep.cli import options
 from pysleep.cli.options import channel_choices, items, path_option, text_option
-from pysleep.cli.output import SOME_FAILED, check_table_output, remark, short_paths, show_json, show_result, table
+from pysleep.cli.output import (
+    SOME_FAILED,
+    check_folder,
+    check_table_output,
+    remark,
+    short_paths,
+    show_json,
+    show_result,
+    table,
+)
 from pysleep.errors import InputError
 
 _STATISTICS_SHOWN = ("TST", "SE", "SOL", "WASO", "REM_latency", "unscored")
@@ -37,6 +46,7 @@ def score(
       pysleep score stager new.edf --format png
       pysleep score stager psg --out scored --summary statistics.csv
     """
+    check_folder(out)
     check_table_output(summary, overwrite)
     from pysleep.inference.batch import score_files
     from pysleep.inference.model import load
@@ -76,6 +86,7 @@ def embed(
       pysleep embed runs/first psg
       pysleep embed runs/first new.edf --per night --modalities eeg --out vectors
     """
+    check_folder(out)
     from pysleep.inference.batch import embed_files
     from pysleep.inference.model import load
 
