@@ -13,7 +13,7 @@ import pandas as pd
 
 from pysleep.data.cohort.columns import object_column
 from pysleep.data.cohort.discovery import gather
-from pysleep.errors import InputError, InputWarning
+from pysleep.errors import InputError, SkippedNightWarning
 from pysleep.inference.model import Modalities, Model, check_embedding
 from pysleep.io.files import FilePath, new_file
 from pysleep.io.hypnogram import Hypnogram
@@ -107,7 +107,7 @@ def _each_night(
                 rows.append({"output": str(path), "problem": None} | work(night, path))
             except (InputError, OSError, MemoryError) as error:
                 rows.append({"output": None, "problem": str(error) or f"{name}: too large for this machine's memory"})
-                warnings.warn(f"Skipped: {rows[-1]['problem']}", InputWarning, stacklevel=3)
+                warnings.warn(f"Skipped: {rows[-1]['problem']}", SkippedNightWarning, stacklevel=3)
             advance(name)
     return pd.concat([object_column([night["path"] for night in nights]).rename("path"), pd.DataFrame(rows)], axis=1)
 

@@ -20,7 +20,7 @@ from pysleep.io.channel_names import channel_kind
 from pysleep.io.derivations import EPOCH_SECONDS
 from pysleep.io.edf import Channel
 from pysleep.io.montage import Overrides
-from pysleep.io.signals import Finished, SignalStream, _as_samples
+from pysleep.io.signals import Finished, SignalStream
 
 Inputs = Mapping[str, float | Channel] | Sequence[Channel]
 Chunks = Mapping[Any, ArrayLike]  # by label, or by position
@@ -55,8 +55,7 @@ class Bed:
         """The chunks that hold samples, by position. Changes nothing, so that a refused push can be made again."""
         if not isinstance(chunks, Mapping):
             raise InputError(f"Give the samples by channel, as in {{{self._channels[0].label!r}: samples}}.")
-        samples = {self._signals._position(key): _as_samples(key, chunk) for key, chunk in chunks.items()}
-        return {at: chunk for at, chunk in samples.items() if len(chunk)}
+        return {at: chunk for at, chunk in self._signals.check(chunks).items() if len(chunk)}
 
     def feed(self, checked: Mapping[int, np.ndarray]) -> None:
         if not checked:
@@ -72,7 +71,7 @@ class Bed:
         if not (isinstance(seconds, Real) and 0 <= seconds <= LONGEST_GAP):
             raise InputError(f"A gap of {seconds!r} must be a number of seconds, from 0 to a week.")
         named = [channels] if isinstance(channels, str) else channels
-        positions = None if named is None else {self._signals._position(channel) for channel in named}
+        positions = None if named is None else self._signals.check(dict.fromkeys(named, ()))
         self._mark_missing(self._timeline.skip(float(seconds), positions))
 
     def end(self) -> None:

@@ -169,7 +169,8 @@ class Model:
     def check_prediction(self, modalities: Modalities, lookahead: int | None) -> tuple[Head, tuple[str, ...]]:
         """The head and the modalities that it would use, if the model can predict with these settings."""
         if self.head is None:
-            raise InputError("This model has no head, so it can only embed. Use the .model of a probe or a finetune.")
+            advice = "Fit one with probe or finetune, and use report.model or --save-model."
+            raise InputError(f"This model has no head, so it can only embed. {advice}")
         if self.head.task.kind == "night" and lookahead is not None:
             raise InputError("This model predicts once for a whole night, so it takes no lookahead and cannot stream.")
         self.check_lookahead(lookahead)

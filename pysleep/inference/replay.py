@@ -60,11 +60,17 @@ def _chunks(night: Recording, positions: set[int], seconds: int) -> Iterator[tup
 
 
 def _read_samples(night: Recording, position: int, start: int, stop: int) -> np.ndarray:
-    """A channel as it was recorded: in its own unit, with NaN in gaps."""
+    """A channel as it was recorded: in its own unit, with NaN where samples are missing."""
     channel = night.header.channels[position]
-    # A step signal at its own rate is passed through, and with epochs of one sample only gaps are invalid.
-    first, last, period = int(start * channel.rate), int(stop * channel.rate), 1 / channel.rate
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # opening the file gave them
-        read = night.read_epochs({"samples": Signal(position, step=True)}, period, 1, first, last)  # type: ignore[arg-type]
+    first, last = int(start * channel.rate), int(stop * channel.rate)
+    # A step signal at its own rate is passed through. An epoch of one sample is invalid if missing or at a limit.
+    one_sample: Any = 1 / channel.rate
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # they would come again with every block
+        read = night.read_epochs({"samples": Signal(position, step=True)}, one_sample, 1, first, last)
     samples = read.signals["samples"][:, 0] / np.float32(microvolts_per_unit(channel.unit) or 1)
-    return np.where(read.valid["samples"], samples, np.float32("nan"))
+    at_limit = np.isclose(samples, channel.physical_min) | np.isclose(samples, channel.physical_max)
+    samples[~read.valid["samples"] & ~at_limit] = np.nan
+    for gap in night.header.gaps:  # these read as zeros, which may be a limit
+        low, high = (max(0, round(seconds * channel.rate) - first) for seconds in gap)
+        samples[low:high] = np.nan
+    return samples

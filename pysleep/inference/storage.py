@@ -37,11 +37,14 @@ def write_model(folder: Path, network: Recipe, head: Head | None, subjects: Seen
         "subjects": {"salt": subjects.salt, "hashes": sorted(subjects.hashes)},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    # Both are whole before either takes its place, and the description, which marks a model, goes last.
-    with replacing(folder / DESCRIPTION) as description_file, replacing(folder / WEIGHTS) as weights_file:
-        weights_file.write_bytes(weights)
-        description_file.write_text(json.dumps(description | {"sha256": _digest(description)}, indent=2) + "\n")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Both are whole before either takes its place, and the description, which marks a model, goes last.
+        with replacing(folder / DESCRIPTION) as description_file, replacing(folder / WEIGHTS) as weights_file:
+            weights_file.write_bytes(weights)
+            description_file.write_text(json.dumps(description | {"sha256": _digest(description)}, indent=2) + "\n")
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror or error}") from error
 
 
 def read_model(folder: Path) -> tuple[Recipe, Head | None, SeenSubjects]:
