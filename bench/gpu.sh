@@ -26,13 +26,14 @@ benchmark() {
 
 # Run this one where there is a network, with the GPU machine's Python version, and bring $WHEELS along.
 stage_wheels() {
-    "$PYTHON" -m pip wheel --quiet --no-deps --wheel-dir "$WHEELS" defusedxml platformdirs pyedflib sleepecg tqdm
+    "$PYTHON" -m pip wheel --quiet --no-deps --wheel-dir "$WHEELS" \
+        defusedxml platformdirs pyedflib sleepecg pyyaml requests tqdm certifi idna urllib3
 }
 
 stage_build() {
     shopt -s nullglob
     "$PYTHON" -m pip install --quiet --no-index --no-build-isolation --no-deps --upgrade --target "$SITE" . "$WHEELS"/*.whl
-    "$PYTHON" -c "import pysleep.api, pysleep.kernels, torch, triton; print(torch.__version__, triton.__version__)"
+    "$PYTHON" -c "import pysleep.api, pysleep.kernels, sleepecg, torch, triton; print(torch.__version__, triton.__version__)"
     if command -v nvidia-smi; then nvidia-smi; fi
 }
 
