@@ -11,6 +11,7 @@ __path__ = extend_path(__path__, __name__)
 _HOMES = {
     "InputError": "errors",
     "InputWarning": "errors",
+    "SkippedNightWarning": "errors",
     "Channel": "io.edf",
     "Signal": "io.edf",
     "read_epochs": "io.edf",

@@ -1,0 +1,88 @@
+"""Fixed spectral and level summaries of an epoch and its surroundings. Nothing here is learned."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from pysleep.models.encoders import EPOCH_SECONDS
+
+FAST_BANDS_HZ = (0.4, 1, 2, 4, 8, 10, 12, 15, 20, 30, 45)
+SLOW_BANDS_PER_EPOCH = (1, 2, 3, 4, 6, 8, 11, 15, 22, 35, 60)
+BANDS = len(FAST_BANDS_HZ) - 1
+# The course of an epoch: its level, or for an oscillation its log amplitude, every two seconds.
+COURSE = 15
+EPOCH_WIDTH = BANDS + COURSE
+
+# Cycles of the course in RHYTHM_EPOCHS: periods from 150 s to 5 s, where apneas and arousals recur.
+RHYTHM_EPOCHS = 5
+RHYTHM_BANDS = (1, 2, 3, 4, 6, 9, 15, 30)
+SMOOTHING_EPOCHS = (1.5, 8.0)
+OWN_WIDTH = 2 * BANDS + 2 + 6
+SMOOTHED_WIDTH = OWN_WIDTH * (1 + len(SMOOTHING_EPOCHS))
+CONTEXT_WIDTH = SMOOTHED_WIDTH + 3 * 6 + 2 * (len(RHYTHM_BANDS) - 1)
+
+
+def summarise_epochs(samples: Tensor, fast: bool, has_level: bool) -> Tensor:
+    """(..., samples) to (..., EPOCH_WIDTH): log band powers, then the course."""
+    rate = samples.shape[-1] // EPOCH_SECONDS
+    if fast:
+        segments = samples.unfold(-1, 4 * rate, 2 * rate) * torch.hann_window(4 * rate, device=samples.device)
+        spectrum = (_band_power(segments, [round(4 * hz) for hz in FAST_BANDS_HZ]) + 1e-6).log().mean(-2)
+    else:
+        spectrum = (_band_power(samples, SLOW_BANDS_PER_EPOCH) + 1e-4).log()
+    steps = samples.unflatten(-1, (COURSE, -1))
+    course = steps.mean(-1) if has_level else (steps.square().mean(-1) + 1e-3).log() / 2
+    return torch.cat([spectrum / 2 + 3, course], -1)
+
+
+def summarise_context(epochs: Tensor, valid: Tensor) -> Tensor:
+    """(B, T, EPOCH_WIDTH) to (B, T, CONTEXT_WIDTH). Invalid epochs are no part of any figure."""
+    spectrum, course = epochs.split([BANDS, COURSE], -1)
+    level = course.mean(-1, keepdim=True)
+    around, known = _neighbourhood(course, valid)
+    swings = _swings(around, known)
+    own = [spectrum, spectrum - (2 * spectrum).logsumexp(-1, keepdim=True) / 2 + 1, level.asinh()]
+    own += [((course - level).square().mean(-1, keepdim=True) + 0.01).log() / 2 + 1, (swings[:, :, 1] + 0.2).log()]
+    summary = torch.cat(own, -1)
+    smoothed = [smooth(summary, valid, width) for width in SMOOTHING_EPOCHS]
+    timing = swings.flatten(2) / (swings.flatten(2).mean(-1, keepdim=True) + 0.15) - 1
+    return torch.cat([summary, *smoothed, timing, _rhythm(around, known)], -1)
+
+
+def smooth(values: Tensor, valid: Tensor, width: float) -> Tensor:
+    """A Gaussian mean over the valid epochs of (B, T, D) windows."""
+    place = torch.arange(valid.shape[1], device=valid.device)
+    closeness = -((place[:, None] - place) / width).square() / 2
+    weights = closeness.clamp(min=-30).exp() * valid[:, None]
+    return F.normalize(weights, p=1, dim=-1, eps=1e-20) @ torch.where(valid.unsqueeze(-1), values, 0)
+
+
+def _band_power(segments: Tensor, edges: Sequence[int]) -> Tensor:
+    parts = torch.view_as_real(torch.fft.rfft(segments, norm="forward")).flatten(-2).square()
+    return torch.stack([parts[..., 2 * low : 2 * high].sum(-1) for low, high in pairwise(edges)], -1)
+
+
+def _neighbourhood(course: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+    """The course over RHYTHM_EPOCHS about each epoch, less its mean and zero where unknown; and where it is known."""
+    reach = RHYTHM_EPOCHS // 2
+    known = F.pad(valid, (reach, reach)).unfold(1, RHYTHM_EPOCHS, 1).repeat_interleave(COURSE, -1)
+    around = F.pad(course.flatten(1), (reach * COURSE,) * 2).unfold(1, RHYTHM_EPOCHS * COURSE, COURSE)
+    mean = torch.where(known, around, 0).sum(-1, keepdim=True) / known.sum(-1, keepdim=True).clamp(min=1)
+    return torch.where(known, around - mean, 0), known
+
+
+def _swings(around: Tensor, known: Tensor) -> Tensor:
+    """(B, T, 3, 6): the largest fall and rise within 20 s, by third, for the previous, this and the next epoch."""
+    signed = torch.stack([around, -around], 2)
+    peaks = signed.masked_fill(~known.unsqueeze(2), -1e4).unfold(-1, 11, 1).amax(-1)
+    swings = torch.where(known.unsqueeze(2), F.pad(peaks, (10, 0)) - signed, 0)[..., COURSE : 4 * COURSE]
+    return swings.unflatten(-1, (3, 3, -1)).amax(-1).transpose(2, 3).flatten(3)
+
+
+def _rhythm(around: Tensor, known: Tensor) -> Tensor:
+    window = torch.hann_window(around.shape[-1], device=around.device)
+    power = _band_power(around * window, RHYTHM_BANDS) / ((window.square() * known).mean(-1, keepdim=True) + 1e-6)
+    return torch.cat([(power + 3e-5).log() / 2 + 3, 5 * power / (power.sum(-1, keepdim=True) + 3e-4) - 0.7], -1)
