@@ -17,7 +17,8 @@ ELEMENTS_PER_THREAD = 2**17  # of a block's queries
 
 
 def blocked_attention(qkv: Tensor, key_valid: Tensor | None) -> Tensor:
-    return _BlockedAttention.apply(qkv, key_valid, torch.is_grad_enabled() and qkv.requires_grad)
+    with torch.autocast("cpu", enabled=False):
+        return _BlockedAttention.apply(qkv, key_valid, torch.is_grad_enabled() and qkv.requires_grad)
 
 
 def _rotations(length: int, size: int, device: torch.device) -> Tensor:
@@ -41,7 +42,7 @@ def _store(target: Tensor, by_head: Tensor) -> None:
 
 class _BlockedAttention(torch.autograd.Function):
     @staticmethod
-    @torch.autocast("cpu", enabled=False)
+    @torch.amp.custom_fwd(device_type="cpu")
     def forward(ctx: Any, qkv: Tensor, key_valid: Tensor | None, training: bool) -> Tensor:
         batch, length, _, heads, size = qkv.shape
         block = max(1, ELEMENTS_PER_THREAD * torch.get_num_threads() // (length * heads * size))
@@ -67,7 +68,7 @@ class _BlockedAttention(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    @torch.autocast("cpu", enabled=False)
+    @torch.amp.custom_bwd(device_type="cpu")
     def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         rotations, *saved = ctx.saved_tensors
         grad_qkv = grad_out.new_empty(*grad_out.shape[:2], 3, *grad_out.shape[2:])
