@@ -22,7 +22,7 @@ def device_obstacle(device: torch.device) -> str | None:
         return None
     if device.type != "cuda":
         return f"the tensors are on {device.type}, and the kernels need CUDA (or TRITON_INTERPRET=1 on the CPU)"
-    if torch.version.hip or torch.cuda.get_device_capability(device)[0] < 8:
+    if torch.version.hip or torch.cuda.get_device_properties(device).major < 8:  # the form that the compiler can fold
         return "the kernels need an NVIDIA GPU of compute capability 8.0 or later"
     return None
 

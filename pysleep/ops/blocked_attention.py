@@ -67,8 +67,8 @@ class _BlockedAttention(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
     @torch.amp.custom_bwd(device_type="cpu")
+    @once_differentiable
     def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         rotations, *saved = ctx.saved_tensors
         grad_qkv = grad_out.new_empty(*grad_out.shape[:2], 3, *grad_out.shape[2:])
