@@ -110,26 +110,29 @@ def prepare_cache(
 
 def _entries(nights: pd.DataFrame, rates: dict[str, float], folder: Path) -> Iterator[Entry | str]:
     """Each row's entry, or why it can have none."""
-    needed = {source for name in rates for source in MADE_FROM[name]}
-    montages: dict[tuple[str, ...], dict[str, str | None]] = {}  # a cohort has few
+    plans: dict[tuple[str, ...], tuple[dict[str, float], dict[str, str | None]]] = {}  # a cohort has few montages
     columns = [nights[column].fillna("").tolist() for column in ("problem", *SOURCES)]
     for row, (source, problem, *choices) in enumerate(zip(nights["path"].tolist(), *columns, strict=True)):
         if problem:
             yield problem
             continue
-        if (overrides := montages.get(tuple(choices))) is None:
-            # Sources that no signal needs are switched off, so that they neither cost time nor change the key.
-            chosen = row_overrides(nights.iloc[row])
-            overrides = montages[tuple(choices)] = {
-                name: chosen.get(name) if name in needed else None for name in SOURCES
-            }
+        if tuple(choices) not in plans:
+            plans[tuple(choices)] = _plan(rates, row_overrides(nights.iloc[row]))
+        present, overrides = plans[tuple(choices)]
         try:
-            if any(overrides.values()):
-                yield find_entry(folder, source, rates, overrides)
+            if present:
+                yield find_entry(folder, source, present, overrides)
             else:
                 yield f"no channel for any of {', '.join(rates)}"
         except (InputError, OSError) as error:
             yield describe(error)
+
+
+def _plan(rates: dict[str, float], chosen: dict[str, str | None]) -> tuple[dict[str, float], dict[str, str | None]]:
+    """The signals that a night has, and their channels. Nothing else may cost time or change its entry's name."""
+    present = {name: rate for name, rate in rates.items() if any(map(chosen.get, MADE_FROM[name]))}
+    needed = {source for name in present for source in MADE_FROM[name]}
+    return present, {source: chosen.get(source) if source in needed else None for source in SOURCES}
 
 
 def _fill_missing(
@@ -165,8 +168,7 @@ def _fill_each(entries: dict[int, Entry], wait: bool, workers: int) -> Iterator[
 
 
 def _expected_bytes(entry: Entry, hours: float) -> int:
-    present = [rate for name, rate in entry.rates.items() if any(entry.overrides[each] for each in MADE_FROM[name])]
-    return night_bytes(hours * 3600 / EPOCH_SECONDS, [rate * EPOCH_SECONDS for rate in present])
+    return night_bytes(hours * 3600 / EPOCH_SECONDS, [rate * EPOCH_SECONDS for rate in entry.rates.values()])
 
 
 def _listed(failures: pd.DataFrame) -> str:

@@ -88,6 +88,12 @@ def test_a_warm_cache_reads_nothing_and_says_nothing(nights, cache, reads, capsy
     assert not capsys.readouterr().err
 
 
+def test_asking_for_a_signal_that_a_night_lacks_shares_its_entry(nights, cache, reads):
+    prepare_cache(nights, RATES, cache)
+    assert not prepare_cache(nights, RATES | {"emg": 100}, cache).usable["emg"].any()
+    assert len(reads) == cache_info(cache).nights == 3
+
+
 def test_a_rewritten_recording_is_never_stale_even_with_its_size_and_date_restored(nights, cache):
     before, path = prepare_cache(nights, RATES, cache), Path(nights["path"][0])
     state = path.stat()
