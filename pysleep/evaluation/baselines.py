@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -31,10 +32,10 @@ def make_baselines(study: Study, model: Model) -> dict[str, Method]:
 
 def _band_power(study: Study, model: Model) -> LinearProbe:
     signals = {name: model.network.MODALITIES[name] for name in study.every_modality}
-    per_night = study.labelled.task.kind == "night"
+    per_night, reach = study.labelled.task.kind == "night", study.protocol.lookahead
 
     def extract(night: int, rows: np.ndarray, lookahead: int | None) -> Features:
-        epochs, valid = band_power.band_power(study.prepared.open(night), signals, lookahead)
+        epochs, valid = band_power.band_power(study.prepared.open(night), signals, reach, live=lookahead is not None)
         if not per_night:
             return Features(*({name: values[rows] for name, values in part.items()} for part in (epochs, valid)))
         usable = {name: values[valid[name]] for name, values in epochs.items() if valid[name].any()}
@@ -42,9 +43,8 @@ def _band_power(study: Study, model: Model) -> LinearProbe:
 
     width = band_power.WIDTH * (2 if per_night else 1)
     store = FeatureStore(extract, study.labelled.labels, list(signals), width, "Measuring band power", study.scratch)
-    view = View(study.protocol.lookahead)
-    # It is refitted for each set of modalities and never used live, so it need not be ready for a missing sensor.
-    return LinearProbe(study.labelled, store, "concat", (view,), view, alone_weight=0)
+    # It is refitted for each set of modalities, so it need not be ready for a missing sensor.
+    return LinearProbe(study.labelled, store, "concat", test_view=View(reach), alone_weight=0)
 
 
 class Demographics:
@@ -57,7 +57,7 @@ class Demographics:
         self.probes = []
         for index, output in enumerate(labelled.task.outputs):
             table = torch.tensor(np.hstack([values for name, values in columns.items() if name != output.name]))
-            own = Labelled(Task("night", (output,)), [row[:, [index]] for row in labelled.labels], labelled.person)
+            own = replace(labelled, task=Task("night", (output,)), labels=[row[:, [index]] for row in labelled.labels])
             store = FeatureStore(partial(_table_row, table), own.labels, ["table"], table.shape[1], "")
             self.probes.append(LinearProbe(own, store))
 

@@ -38,14 +38,16 @@ def finetune(
     """Train a copy of the model on labels, starting from a linear probe's head. `report.model` is the result.
 
     The arguments are `probe`'s, except that without `test` or `folds` a fifth of the subjects is set aside to test.
-    `settings` are `train_encoder` (False for the head alone), `modality_dropout`, `patience`, and those of any
-    training run, such as `steps`, `batch_size` and `learning_rate`.
+    `settings` are `train_encoder` (False for the head alone), `modality_dropout`, `early_stopping`, `patience`, and
+    those of any training run, such as `steps`, `batch_size` and `learning_rate`.
     """
     protocol = Protocol.from_arguments(locals())
     config, chosen_device = TuningConfig.from_settings(settings), pick_device(device)
     study = Study(model, data, test, target, protocol, first_fold_only=folds is None)
     if study.task.kind == "night" and "batch_size" not in settings:
         config = replace(config, batch_size=2)  # a window is then a whole night
+    if "learning_rate" not in settings:
+        config = replace(config, learning_rate=model.config.learning_rate / 2)
     start = study.probe_of(model, study.every_modality, "Embedding")
     tuner = FineTuner(model, start, study.prepared, config, chosen_device)
     compared = {"probe": start, **make_baselines(study, model)} if study.baselines else {}

@@ -15,6 +15,8 @@ from pysleep.models.heads import Head, Output
 
 # Ridge penalties on the mean loss, from the strongest down.
 PENALTIES = 16 / 4.0 ** np.arange(11)
+# Other hours of the same person flatter a weak penalty, so it must then win by more.
+_LEAST_GAIN_OVER_PEOPLE, _LEAST_GAIN_OVER_TIME = 0.001, 0.04
 # Each modality must also predict alone, with this weight in the loss, so that the head survives missing sensors.
 ALONE_WEIGHT = 0.25
 # The penalty is chosen on a sample of this many rows. The last fit sees every row.
@@ -37,7 +39,9 @@ class Rows(NamedTuple):
 
 
 @torch.enable_grad()
-def fit_head(head: Head, read: Callable[[], Iterable[Rows]], rows: int, alone_weight: float = ALONE_WEIGHT) -> None:
+def fit_head(
+    head: Head, read: Callable[[], Iterable[Rows]], rows: int, folds_by_person: bool, alone_weight: float
+) -> None:
     """Fit `head` in place. `read` gives about `rows` training rows in parts, and may be called many times."""
     share = min(1, SAMPLE_ROWS / rows)
     generator = torch.Generator().manual_seed(0)
@@ -60,12 +64,14 @@ def fit_head(head: Head, read: Callable[[], Iterable[Rows]], rows: int, alone_we
             return part._replace(labels=part.labels[:, index]).take(part.labels[:, index].isfinite())
 
         fit = _Fit(head.fusions[index], output, axes, alone_weight)
-        penalty = _choose_penalty(fit, known(sample))
-        fit.solve([known(sample)].__iter__, penalty, _STEPS_IN_MEMORY)
+        own = known(sample)
+        penalty = _choose_penalty(fit, own, _LEAST_GAIN_OVER_PEOPLE if folds_by_person else _LEAST_GAIN_OVER_TIME)
+        fit.solve_in_memory(own, penalty, tolerance=1e-6)
         if share < 1:
             # More epochs from the same people need less of a penalty, though not in proportion.
             fit.solve(
                 lambda: map(known, kept or map(standardised, read())),
+                round(len(own.labels) / share),
                 penalty * share**0.5,
                 _STEPS_IN_MEMORY if kept else _STEPS_FROM_DISK,
             )
@@ -81,11 +87,19 @@ class _Fit:
         return _Fit(copy.deepcopy(self.fusion), self.output, self.axes, self.alone_weight)
 
     @torch.no_grad()
-    def errors(self, rows: Rows) -> Tensor:
-        votes = self.fusion.vote(rows.features, self.fusion.weight)
-        return self.output.errors(self.fusion.count(votes, rows.present), rows.labels)
+    def squared_error(self, rows: Rows) -> float:
+        """For classes, the Brier score: it rewards calibration, and one odd person cannot rule it as in log loss."""
+        values = self.fusion.count(self.fusion.vote(rows.features, self.fusion.weight), rows.present)
+        if not self.output.classes:
+            return float((values - rows.labels).square().sum())
+        return float((values.softmax(0) - (rows.labels == torch.arange(len(values))[:, None]).float()).square().sum())
 
-    def solve(self, parts: Callable[[], Iterable[Rows]], penalty: float, calls: int, tolerance: float = 1e-6) -> None:
+    def solve_in_memory(self, rows: Rows, penalty: float, tolerance: float) -> None:
+        self.solve(lambda: [rows], len(rows.labels), penalty, _STEPS_IN_MEMORY, tolerance)
+
+    def solve(
+        self, parts: Callable[[], Iterable[Rows]], rows: int, penalty: float, calls: int, tolerance: float = 1e-6
+    ) -> None:
         fusion, (variances, directions) = self.fusion, self.axes
         count, curvature = len(fusion.gate), 0.1 if self.output.classes else 1
         scale = ((curvature * variances + penalty) / len(fusion.weight)).rsqrt().unsqueeze(1)
@@ -103,12 +117,14 @@ class _Fit:
 
         def loss(point: Tensor) -> tuple[float, Tensor]:
             place(point)
-            total, rows = 0.0, 0
-            for part in parts():
-                total, rows = total + _backward(self._summed_loss(part)), rows + len(part.labels)
-            total += _backward(self._summed_penalty(penalty, rows))
-            weight, *others = (tensor.grad for tensor in tensors)
-            fusion.zero_grad()
+            total, sums = 0.0, [torch.zeros_like(tensor) for tensor in tensors]
+            for turn, part in enumerate(parts()):
+                value = self._summed_loss(part)
+                if turn == 0:
+                    value = value + self._summed_penalty(penalty, rows)
+                total += value.item()
+                sums = list(map(torch.add, sums, torch.autograd.grad(value, tensors)))
+            weight, *others = sums
             gradients = [weight @ directions * scale, *map(torch.mul, others, units.values())]
             return total / rows, parameters_to_vector(gradients) / rows
 
@@ -138,29 +154,26 @@ class _Fit:
         return rows * penalty / 2 * squares.sum() + (1 + 1e-3 * rows) * prior
 
 
-def _backward(loss: Tensor) -> float:
-    loss.backward()
-    return loss.item()
-
-
-def _choose_penalty(fit: _Fit, rows: Rows) -> float:
-    """Weaken the penalty while the loss on held-out folds falls. That loss rewards calibration too."""
-    folds = [rows.take(rows.fold == fold) for fold in rows.fold.unique()]
+def _choose_penalty(fit: _Fit, rows: Rows, least_gain: float) -> float:
+    """Weaken the penalty while that lowers the error on held-out folds by the fraction `least_gain`."""
+    folds = [(rows.take(rows.fold != fold), rows.take(rows.fold == fold)) for fold in rows.fold.unique()]
     if len(folds) < 2:
         return 1.0
     fits = [fit.fork() for _ in folds]
     best, least = 0, np.inf
-    for turn, penalty in enumerate(PENALTIES):
-        loss = 0.0
-        for held_out, each in zip(folds, fits, strict=True):
-            each.solve([fold for fold in folds if fold is not held_out].__iter__, penalty, _STEPS_IN_MEMORY // 2, 1e-4)
-            loss += float(each.errors(held_out).sum())
-        if loss < least:
-            best, least = turn, loss
+    # With many rows for each feature, the strongest penalties could win only by the luck of a few people.
+    penalties = PENALTIES[max(0.25, 8 * rows.features[:, 0].numel() / len(rows.labels)) >= PENALTIES]
+    for turn, penalty in enumerate(penalties):
+        error = 0.0
+        for (training, held_out), each in zip(folds, fits, strict=True):
+            each.solve_in_memory(training, penalty, tolerance=1e-4)
+            error += each.squared_error(held_out)
+        if error < (1 - least_gain) * least:
+            best, least = turn, error
             fit.fusion.load_state_dict(fits[0].fusion.state_dict())
-        elif loss > 1.02 * least or turn > best + 1:
+        elif turn > best + 1:
             break
-    return float(PENALTIES[best])
+    return float(penalties[best])
 
 
 def _measure(head: Head, rows: Rows) -> None:

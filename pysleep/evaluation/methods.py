@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -98,7 +98,7 @@ class LinearProbe(Learner):
                 )
 
         head = Head(labelled.task, held, store.width, self.fusion)
-        fit_head(head, read, int(counts.max(1).sum()), self.alone_weight)
+        fit_head(head, read, int(counts.max(1).sum()), labelled.folds_by_person(nights), self.alone_weight)
         return Fitted(head)
 
     @torch.no_grad()
@@ -114,10 +114,6 @@ class LinearProbe(Learner):
                     own[name][rows] = values.numpy()
             predictions[night] = own
         return predictions
-
-    def with_labels(self, labels: Sequence[np.ndarray]) -> "LinearProbe":
-        """The same features, with some labels hidden."""
-        return replace(self, labelled=replace(self.labelled, labels=labels))
 
 
 def frozen_probe(

@@ -15,7 +15,7 @@ PEOPLE_FOR_INTERVAL = 5
 EPOCHS_FOR_RANKING = 20
 WITHIN = "_within_person"
 _CALIBRATION_BINS = 10
-_SCORE_BINS = 2048
+_SCORE_BINS = 256
 
 Scores = dict[str, np.ndarray]
 
@@ -93,9 +93,11 @@ def _agreement(output: Output, confusions: np.ndarray, gaps: np.ndarray) -> Scor
 
 def _resampled_areas(positive: np.ndarray, score: np.ndarray, person: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The estimate is exact. In the resamples, scores of neighbouring rank share a bin."""
-    levels, rank = np.unique(score, return_inverse=True)
-    count = max(1, min(len(levels), _SCORE_BINS))
-    bins = rank * count // max(1, len(levels))
+    rank = np.unique(score, return_inverse=True)[1]
+    # Each side has its own edges, so that a rare class is resolved too.
+    sides = [np.sort(rank[side])[:: max(1, side.sum() // _SCORE_BINS)] for side in (positive, ~positive)]
+    edges = np.unique(np.concatenate(sides))
+    bins, count = edges.searchsorted(rank, "right"), len(edges) + 1
     areas = _areas(*(weights @ _tally(person, weights.shape[1], bins, count, side) for side in (positive, ~positive)))
     areas[:, 0] = _exact_areas(positive, rank)
     return areas

@@ -10,7 +10,7 @@ import numpy as np
 from pysleep.evaluation.methods import Predictions
 from pysleep.evaluation.metrics import Scores, defined_mean, measure, resampling
 from pysleep.evaluation.splits import Labelled
-from pysleep.models.encoders import EPOCH_SECONDS
+from pysleep.io.hypnogram import EPOCH_SECONDS
 from pysleep.models.heads import Output, Task
 
 LOWER_IS_BETTER = ("mae", "rmse", "calibration_error")
@@ -77,7 +77,7 @@ def headline_metrics(task: Task) -> list[str]:
     """The few metrics that a printed report shows. The first one ranks methods."""
     if len(task.outputs) > 1:
         each = [f"{output.name}/{'auroc' if output.classes else 'mae'}" for output in task.outputs]
-        return ["auroc", *each] if any(output.classes for output in task.outputs) else each
+        return ["auroc", *each] if sum(bool(output.classes) for output in task.outputs) > 1 else each
     if task.kind == "stage":
         return ["kappa", "accuracy", "macro_f1", "kappa_within_person", "calibration_error"]
     if task.kind == "event":

@@ -1,6 +1,7 @@
 """The figures of a report. None names a subject."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def curve_figure(curve: str, rows: pd.DataFrame, metric: str) -> Figure:
     figure, axes = _panel(_CURVE_AXES[curve], width=5.4)
     methods = list(rows.groupby("method", sort=False))
     for turn, (method, own) in enumerate(methods):
-        style = {"color": _COLOURS[str(method)], "label": method}
+        style: dict[str, Any] = {"color": _COLOURS[str(method)], "label": method}
         if curve in ("modality_sets", "leave_one_out"):
             places = np.arange(len(own)) + 0.15 * (turn - (len(methods) - 1) / 2)
             axes.hlines(places, own["low"], own["high"], color=style["color"])

@@ -161,12 +161,9 @@ class Report:
         parts += [f"{self.headline[0]} by {name}\n{each.to_string()}" for name, each in self.curve_tables().items()]
         return "\n\n".join([*parts, "\n".join(self.verdicts + self.notes)])
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> Path:
-        """Write report.json, metrics.csv, curves.csv and report.html into `folder`, and return the page's path."""
-        from pysleep.evaluation.page import render  # matplotlib is slow to import
-
-        summary, metrics, curves, page = report_files(folder, overwrite)
-        content = {
+    def to_dict(self) -> dict[str, Any]:
+        """What report.json holds."""
+        content: dict[str, Any] = {
             "setup": self.setup,
             "metrics": self.metrics,
             "intervals": self.intervals,
@@ -174,22 +171,22 @@ class Report:
         }
         content |= {"curves": self.curves.to_dict("records"), "verdicts": self.verdicts, "notes": self.notes}
         # JSON has no NaN, so what is undefined becomes null.
-        strict = json.loads(json.dumps(content, default=np.generic.item), parse_constant=lambda _: None)
-        for path, text in ((page, render(self)), (summary, json.dumps(strict, indent=2))):
+        return json.loads(json.dumps(content, default=np.generic.item), parse_constant=lambda _: None)
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> Path:
+        """Write report.json, metrics.csv, curves.csv and report.html into `folder`, and return the page's path."""
+        from pysleep.evaluation.page import render  # matplotlib is slow to import
+
+        summary, metrics, curves, page = paths = [Path(folder).expanduser() / name for name in FILES]
+        for path in paths:
+            if path.exists() and not overwrite:
+                raise InputError(f"{path} exists: choose another folder, or pass overwrite=True")
+        for path, text in ((page, render(self)), (summary, json.dumps(self.to_dict(), indent=2))):
             with new_file(path, overwrite) as draft:
                 draft.write_text(text, encoding="utf-8")
         write_table(self.table, metrics, overwrite)
         write_table(self.curves, curves, overwrite)
         return page
-
-
-def report_files(folder: str | Path, overwrite: bool = False) -> list[Path]:
-    """The files that a report would write. Call it before long work, to learn early that they exist."""
-    paths = [Path(folder).expanduser() / name for name in FILES]
-    for path in paths:
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists: choose another folder, or pass overwrite=True")
-    return paths
 
 
 def _estimates(scores: Scores) -> dict[str, float]:

@@ -28,6 +28,7 @@ class Labelled:
     task: Task
     labels: Sequence[np.ndarray]  # per night: (rows, outputs), NaN where unknown
     person: np.ndarray  # per night: codes from 0
+    site: np.ndarray
 
     @cached_property
     def extremes(self) -> np.ndarray:
@@ -35,9 +36,10 @@ class Labelled:
         return np.array([[np.fmin.reduce(each), np.fmax.reduce(each)] for each in self.labels])
 
     def dealing_order(self, nights: np.ndarray, seed: int) -> np.ndarray:
-        """The people of these nights, shuffled; for a per-night target then sorted by label, to stratify."""
+        """The people of these nights, shuffled; then sorted by any per-night label and by site, to stratify."""
         people, first = np.unique(self.person[nights], return_index=True)
         order = np.random.default_rng(seed).permutation(len(people))
+        order = order[self.site[nights[first[order]]].argsort(kind="stable")]
         if self.task.kind == "night":
             labels = self.extremes[nights[first[order]], 0]
             # Numbers count by their tercile, or the seed would change nothing.
@@ -60,9 +62,9 @@ class Labelled:
         fold = self.deal(nights, count, seed)
         return [Split(nights[fold != each], nights[fold == each]) for each in np.unique(fold)]
 
-    def leave_one_site_out(self, sites: np.ndarray) -> list[Split]:
+    def leave_one_site_out(self) -> list[Split]:
         """Someone recorded at two sites never trains the model that is tested on either."""
-        tests = [np.flatnonzero(sites == site) for site in np.unique(sites)]
+        tests = [np.flatnonzero(self.site == site) for site in np.unique(self.site)]
         return [Split(np.flatnonzero(~np.isin(self.person, self.person[test])), test) for test in tests]
 
     def draw(self, nights: np.ndarray, fraction: float, seed: int) -> np.ndarray:
@@ -79,9 +81,12 @@ class Labelled:
                 return drawn
         return nights
 
+    def folds_by_person(self, nights: np.ndarray) -> bool:
+        return self.task.kind == "night" or len(set(self.person[nights])) >= _PEOPLE_FOR_INNER_FOLDS
+
     def inner_folds(self, nights: np.ndarray, count: int, seed: int) -> dict[int, np.ndarray]:
         """For each of these training nights, the fold of each row."""
-        if self.task.kind == "night" or len(set(self.person[nights])) >= _PEOPLE_FOR_INNER_FOLDS:
+        if self.folds_by_person(nights):
             folds = zip(nights.tolist(), self.deal(nights, count, seed), strict=True)
             return {night: np.full(len(self.labels[night]), fold, np.int8) for night, fold in folds}
         known = {night: np.isfinite(self.labels[night]).any(-1) for night in nights.tolist()}

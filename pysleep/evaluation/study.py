@@ -94,7 +94,7 @@ class Study:
         nights = nights.assign(_row=nights.index, _person=subject_groups(nights), _test=nights.index >= len(sides[0]))
         self.has_test = test is not None
         _require_separate(nights)
-        self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no known label")
+        self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no usable label")
 
         self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
         self.scratch = self.prepared.folder
@@ -120,7 +120,7 @@ class Study:
             is_test = self.nights["_test"].to_numpy()
             splits = [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
         elif folds == "site":
-            splits = labelled.leave_one_site_out(pd.factorize(self.nights["site"])[0])
+            splits = labelled.leave_one_site_out()
         else:
             splits = labelled.folds(int(folds or 5), seed)[: 1 if self.first_fold_only else None]
         return [Split(labelled.draw(train, fraction, seed), test) for train, test in splits]
@@ -162,7 +162,9 @@ class Study:
         """Narrow the study to these nights, and check that every split still makes sense."""
         self.nights = nights[np.array(kept)].reset_index(drop=True)
         person = np.unique(self.nights["_person"], return_inverse=True)[1]
-        self.labelled = Labelled(self.task, [labels[row] for row in self.nights["_row"]], person)
+        self.labelled = Labelled(
+            self.task, [labels[row] for row in self.nights["_row"]], person, pd.factorize(self.nights["site"])[0]
+        )
         dropped = f"{len(nights) - len(self.nights)} of {len(nights)} nights {reason}"
         try:
             self._check_splits()
@@ -174,15 +176,13 @@ class Study:
             warnings.warn(f"{self.notes[-1]} The first is {first}.", InputWarning, stacklevel=4)
 
     def _check_splits(self) -> None:
-        nights, labelled = self.nights, self.labelled
+        nights, labelled, folds = self.nights, self.labelled, self.protocol.folds
         if self.has_test:
             if nights["_test"].nunique() < 2:
                 raise InputError(f"No {'training' if nights['_test'].any() else 'test'} night is left.")
-        elif (people := len(set(labelled.person))) < (
-            2 if self.protocol.folds in (None, "site") else self.protocol.folds
-        ):
+        elif (people := len(set(labelled.person))) < (folds if isinstance(folds, int) else 2):
             raise InputError(f"Too few subjects to split: {people}. Give more, fewer folds=, or a test= set.")
-        elif self.protocol.folds == "site" and (nights["site"].isna().any() or nights["site"].nunique() < 2):
+        elif folds == "site" and (nights["site"].isna().any() or nights["site"].nunique() < 2):
             raise InputError("folds='site' needs a site for every night, and at least two sites.")
         else:
             labelled.require_variety(np.arange(len(nights)), "in the cohort")

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from pysleep.data.manifest import night_hypnogram
-from pysleep.errors import InputError, InputWarning
+from pysleep.errors import InputError, InputWarning, SkippedNightWarning
+from pysleep.io.hypnogram import EPOCH_SECONDS, STAGES
 from pysleep.io.recordings import open_recording
 from pysleep.io.scoring import read_events
 from pysleep.io.tables import column_key, is_missing
-from pysleep.models.encoders import EPOCH_SECONDS
 from pysleep.models.heads import Output, Task
 from pysleep.progress import progress_bar
 
 # The class of each of W, N1, N2, N3 and REM.
 STAGE_TARGETS = {
-    "stage": ("W", "N1", "N2", "N3", "REM"),
+    "stage": STAGES,
     "stage4": ("W", "Light", "Light", "Deep", "REM"),
     "stage3": ("W", "NREM", "NREM", "NREM", "REM"),
 }
@@ -88,7 +88,7 @@ def _read_event(nights: pd.DataFrame, name: str) -> Target:
     others: set[str] = set()
 
     def read(row: dict[str, Any]) -> np.ndarray | None:
-        files = [row["events"]] if "events" in row else [row["path"], row.get("hypnogram", row["path"])]
+        files = [row["event_file"]] if "event_file" in row else [row["path"], row.get("hypnogram", row["path"])]
         header, scoring = open_recording(row["path"]).header, row.get("hypnogram")
         placing = [row.get(key) for key in ("stage_codes", "stage_column", "stage_start")]
         distinct = {str(file): file for file in files}.values()
@@ -96,7 +96,7 @@ def _read_event(nights: pd.DataFrame, name: str) -> Target:
         texts = events["name"].astype(str).str.replace(r"(?<=[a-z])(?=[A-Z])", " ", regex=True)
         texts = texts.str.casefold().str.replace("pnoea", "pnea")
         others.update(events["name"])
-        if "events" not in row and not texts.str.contains(related).any():
+        if "event_file" not in row and not texts.str.contains(related).any():
             return None  # nothing shows that anyone looked
         events = events[texts.str.contains(pattern).to_numpy(bool)]
         matched.update(events["name"])
@@ -127,7 +127,9 @@ def _each_night(nights: pd.DataFrame, read: Callable[[dict[str, Any]], np.ndarra
     with progress_bar("Reading labels", len(nights), show=len(nights) > 100) as advance:
         for _, row in nights.iterrows():
             try:
-                values = read(row.dropna().to_dict())
+                if pd.notna(row.get("problem")):
+                    raise InputError(f"{row['path']}: " + row["problem"].removeprefix(f"{row['path']}: "))
+                values = read({str(name): cell for name, cell in row.dropna().items()})
             except InputError as error:
                 values = None
                 errors.append(error)
@@ -136,7 +138,7 @@ def _each_night(nights: pd.DataFrame, read: Callable[[dict[str, Any]], np.ndarra
     if errors and not any(map(len, labels)):
         raise errors[0]
     for problem in errors:
-        warnings.warn(f"Left out: {problem}", InputWarning, stacklevel=2)
+        warnings.warn(f"Left out: {problem}", SkippedNightWarning, stacklevel=2)
     return labels
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from pysleep.evaluation.methods import Fitted, Learner, LinearProbe, Predictions
 from pysleep.evaluation.splits import Split
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
-from pysleep.recipes.config import Count, Positive, Rate, TrainingConfig, Whole
+from pysleep.recipes.config import Count, Rate, TrainingConfig, Whole
 from pysleep.recipes.recipe import Objective, Recipe
 from pysleep.training.loop import train
 
@@ -25,15 +25,16 @@ _MOST_HELD_OUT_NIGHTS = {"stage": 24, "event": 24, "night": 200}
 # With fewer people, those held out are worth having back: the run is repeated on everyone, for as long as was best.
 _PEOPLE_TO_SPARE = 40
 _LONGEST_NIGHT = 1536
+_LEAST_GAIN = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
 class TuningConfig(TrainingConfig):
     steps: Whole = 300
-    learning_rate: Positive = 3e-4
     lr_warmup_fraction: Rate = 0.1
     train_encoder: bool = True
     modality_dropout: Rate = 0.3
+    early_stopping: bool = True
     patience: Count = 3
 
 
@@ -45,9 +46,13 @@ class Supervised(Objective):
 
     def __init__(self, network: Recipe, head: Head, labels: Sequence[np.ndarray], config: TuningConfig) -> None:
         super().__init__()
-        self.network, self.head, self.config = network.requires_grad_(config.train_encoder), head, config
+        self.network, self.head, self.config = network, head, config
+        self.steps_taken = 0
         self.register_buffer("labels", torch.from_numpy(np.concatenate(labels)), persistent=False)
         self.register_buffer("offsets", torch.tensor(np.cumsum([0, *map(len, labels)])), persistent=False)
+
+    def begin_step(self, step: int) -> None:
+        self.steps_taken = step + 1
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -55,9 +60,11 @@ class Supervised(Objective):
         return self
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        per_night, encoded = self.head.task.kind == "night", self.network.encode_batch(batch)
+        per_night = self.head.task.kind == "night"
         describe = self.network.summarise if per_night else self.network.in_context
-        features = torch.stack([describe(name, *encoded[name]) for name in self.head.modalities], -2).float()
+        with torch.set_grad_enabled(self.config.train_encoder):
+            encoded = self.network.encode_batch(batch)
+            features = torch.stack([describe(name, *encoded[name]) for name in self.head.modalities], -2).float()
         present = torch.stack([encoded[name][1] for name in self.head.modalities], -1)
         rows = self.offsets[batch.night, None]
         if per_night:
@@ -84,113 +91,106 @@ class FineTuner(Learner):
         self.probe.prepare(splits)
 
     def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted:
-        fitting, held_out = self._hold_out(nights, seed)
-        fit_nights, check_nights = (_labelled(nights, labels) for labels in (fitting, held_out))
-        if len(check_nights) == 0 or self.probe.with_labels(fitting).labelled.constant_outputs(fit_nights):
-            note = "There were too few labels to hold some out, so the probe was kept."
+        labelled, config = self.probe.labelled, self.config
+        if not config.early_stopping:
+            return self._train(nights, modalities, seed, config.steps)
+        folds = max(_HELD_OUT_FOLDS, len(nights) // _MOST_HELD_OUT_NIGHTS[labelled.task.kind])
+        is_held_out = labelled.deal(nights, folds, seed) == 1
+        # Other hours of the same person are no guide: they favour training that does harm on new people.
+        if not is_held_out.any() or labelled.constant_outputs(nights[~is_held_out]):
+            note = "No training subject could be held out, so the probe was kept. early_stopping=False trains anyway."
             return self.probe.fit(nights, modalities, seed)._replace(note=note)
 
-        start = self.probe.with_labels(fitting).fit(fit_nights, modalities, seed).head
-        objective = self._objective(start, fitting)
-        losses = [self._loss(objective, held_out, check_nights)]
+        fitted, losses = self._train_while_it_helps(nights[~is_held_out], nights[is_held_out], modalities, seed)
+        steps = _best_step(losses)
+        if steps == 0:
+            note = "Fine-tuning did not lower the loss on held-out subjects, so the probe was kept."
+            return self.probe.fit(nights, modalities, seed)._replace(note=note)
+        if len(set(labelled.person[nights])) < _PEOPLE_TO_SPARE:
+            fitted = self._train(nights, modalities, seed, steps)
+        change = f"from {losses[0]:.3f} to {losses[steps]:.3f}"
+        return fitted._replace(note=f"{steps} steps of fine-tuning took the loss on held-out subjects {change}.")
+
+    def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions:
+        probe = self.probe if fitted.network is None else self._probe_of(fitted.network, fitted.head)
+        return probe.predict(fitted, nights)
+
+    def _train(self, nights: np.ndarray, modalities: Sequence[str], seed: int, steps: int) -> Fitted:
+        """The first `steps` steps of the schedule."""
+        objective = self._objective(nights, modalities, seed)
+        self._run(objective, nights, seed, validate=dict, stop=lambda: objective.steps_taken >= steps)
+        return self._fitted(objective)
+
+    def _train_while_it_helps(
+        self, nights: np.ndarray, held_out: np.ndarray, modalities: Sequence[str], seed: int
+    ) -> tuple[Fitted, dict[int, float]]:
+        """The best model on the way, and the held-out loss after each number of steps."""
+        objective = self._objective(nights, modalities, seed)
+        losses = {0: self._loss(objective, held_out)}
         best = copy.deepcopy(objective.state_dict())
 
         def validate() -> dict[str, float]:
-            losses.append(self._loss(objective, held_out, check_nights))
-            if losses[-1] < min(losses[:-1]):
+            losses[objective.steps_taken] = self._loss(objective, held_out)
+            if _best_step(losses) == objective.steps_taken:
                 best.update(copy.deepcopy(objective.state_dict()))
-            return {"held_out_loss": losses[-1]}
+            return {}
 
         def stop() -> bool:
-            return len(losses) - 1 - int(np.nanargmin(losses)) >= self.config.patience
+            return sum(step > _best_step(losses) for step in losses) >= self.config.patience
 
-        config, sampler = replace(self.config, seed=seed), self._sampler(start, fit_nights, seed)
-        log = train(objective, sampler, config, self.device, validate=validate, stop=stop, title="Fine-tuning")
-        turn = int(np.nanargmin(losses))
-        if turn == 0:
-            note = "Fine-tuning did not lower the held-out loss, so the probe was kept."
-            return self.probe.fit(nights, modalities, seed)._replace(note=note)
-        steps = int([record["step"] for record in log if "held_out_loss" in record][turn - 1])
-        note = f"Fine-tuning took the held-out loss from {losses[0]:.3f} to {losses[turn]:.3f} in {steps} steps."
-
+        self._run(objective, nights, seed, validate=validate, stop=stop)
         objective.load_state_dict(best)
-        if len(set(self.probe.labelled.person[nights])) < _PEOPLE_TO_SPARE:
-            objective = self._objective(self.probe.fit(nights, modalities, seed).head, self.probe.labelled.labels)
-            turns = iter(range(turn - 1, -1, -1))
-            sampler = self._sampler(objective.head, nights, seed)
-            train(
-                objective,
-                sampler,
-                config,
-                self.device,
-                validate=dict,
-                stop=lambda: next(turns) == 0,
-                title="On everyone",
-            )
-        return Fitted(objective.head.cpu(), objective.network.requires_grad_().to(self.model.device), note)
+        return self._fitted(objective), losses
 
-    def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions:
-        if fitted.network is None:
-            return self.probe.predict(fitted, nights)
-        probe = self._probe_of(fitted, self.probe.labelled.labels, self.probe.test_view.lookahead)
-        return probe.predict(fitted, nights)
+    def _objective(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Supervised:
+        head, network = self.probe.fit(nights, modalities, seed).head, copy.deepcopy(self.model.network)
+        return Supervised(network, head, self.probe.labelled.labels, self.config).to(self.device).eval()
 
-    def _hold_out(self, nights: np.ndarray, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """The training labels in two parts: by subject, or by blocks of time where there are one or two."""
-        labelled = self.probe.labelled
-        fitting, held_out = ([np.full_like(each, np.nan) for each in labelled.labels] for _ in range(2))
-        count = max(_HELD_OUT_FOLDS, len(nights) // _MOST_HELD_OUT_NIGHTS[labelled.task.kind])
-        for night, fold in labelled.inner_folds(nights, count, seed).items():
-            for labels, rows in ((fitting, fold != 1), (held_out, fold == 1)):
-                labels[night][rows] = labelled.labels[night][rows]
-        return fitting, held_out
+    def _fitted(self, objective: Supervised) -> Fitted:
+        return Fitted(objective.head.cpu(), objective.network.to(self.model.device))
 
-    def _objective(self, head: Head, labels: Sequence[np.ndarray]) -> Supervised:
-        return Supervised(copy.deepcopy(self.model.network), head, labels, self.config).to(self.device).eval()
-
-    def _sampler(self, head: Head, nights: np.ndarray, seed: int) -> WindowSampler:
-        config, longest = self.model.config, int(self.prepared.epochs[nights].max())
-        per_night = head.task.kind == "night"
-        return WindowSampler(
+    def _run(self, objective: Supervised, nights: np.ndarray, seed: int, **hooks: Any) -> None:
+        config, per_night = self.model.config, objective.head.task.kind == "night"
+        sampler = WindowSampler(
             self.prepared,
-            self.model.network.samples_per_epoch(head.modalities),
-            window=min(longest, _LONGEST_NIGHT if per_night else config.window),
+            self.model.network.samples_per_epoch(objective.head.modalities),
+            window=min(int(self.prepared.epochs[nights].max()), _LONGEST_NIGHT if per_night else config.window),
             batch_size=self.config.batch_size,
             nights=nights,
             live_fraction=0 if per_night else config.live_fraction,
             seed=seed,
             pin_memory=self.device.type == "cuda",
         )
+        train(objective, sampler, replace(self.config, seed=seed), self.device, title="Fine-tuning", **hooks)
 
-    def _probe_of(self, fitted: Fitted, labels: Sequence[np.ndarray], lookahead: int | None) -> LinearProbe:
-        model = replace(self.model, network=fitted.network or self.model.network)
-        labelled, head = replace(self.probe.labelled, labels=labels), fitted.head
+    def _probe_of(self, network: Recipe, head: Head) -> LinearProbe:
         return frozen_probe(
-            model,
-            labelled,
+            replace(self.model, network=network),
+            self.probe.labelled,
             self.prepared.open,
             head.modalities,
             fusion=head.fusion.kind,
-            lookahead=lookahead,
+            lookahead=self.probe.test_view.lookahead,
             folder=self.prepared.folder,
         )
 
     @torch.no_grad()
-    def _loss(self, objective: Supervised, labels: Sequence[np.ndarray], nights: np.ndarray) -> float:
+    def _loss(self, objective: Supervised, nights: np.ndarray) -> float:
         """The loss on whole nights, by the same path that scores them."""
         head = copy.deepcopy(objective.head).cpu()
-        probe = self._probe_of(Fitted(head, objective.network), labels, None)
+        probe = self._probe_of(objective.network, head)
         probe.prepare([Split(nights[:0], nights)])
         total = count = 0.0
         for night in nights.tolist():
             features, present, rows = probe.store.read(night, probe.test_view, head.modalities)
             if len(rows):
-                total += len(rows) * float(
-                    head.loss(features.transpose(0, 1), present.T, torch.tensor(labels[night][rows]))
-                )
+                labels = torch.tensor(probe.labelled.labels[night][rows])
+                total += len(rows) * float(head.loss(features.transpose(0, 1), present.T, labels))
                 count += len(rows)
         return total / max(1, count)
 
 
-def _labelled(nights: np.ndarray, labels: Sequence[np.ndarray]) -> np.ndarray:
-    return nights[[bool(np.isfinite(labels[night]).any()) for night in nights]]
+def _best_step(losses: dict[int, float]) -> int:
+    """The start wins unless something is clearly better."""
+    best = min(losses, key=losses.__getitem__)
+    return best if losses[best] < (1 - _LEAST_GAIN) * losses[0] else 0

@@ -14,9 +14,10 @@ STAGING = Task("stage", (Output("stage", ("W", "N1", "N2", "N3", "REM")),))
 YES_OR_NO = Output("ill", ("no", "yes"))
 
 
-def labelled(task, labels, person=None):
+def labelled(task, labels, person=None, site=None):
     labels = [np.asarray(each, np.float32).reshape(-1, len(task.outputs)) for each in labels]
-    return Labelled(task, labels, np.arange(len(labels)) if person is None else np.asarray(person))
+    person = np.arange(len(labels)) if person is None else person
+    return Labelled(task, labels, person, np.zeros(len(labels), int) if site is None else site)
 
 
 def probe_on(nights, features, **options):

@@ -1,8 +1,6 @@
-import pytest
 import torch
 
 import pysleep
-from pysleep.evaluation.tuning import FineTuner
 
 QUICK = {"steps": 6, "validations": 2, "batch_size": 2, "precision": "fp32", "baselines": False}
 
@@ -11,15 +9,8 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in zip(first.parameters(), second.parameters(), strict=True))
 
 
-@pytest.fixture
-def always_improving(monkeypatch):
-    """Whether a few steps help is chance, so these tests make the held-out loss fall."""
-    losses, real = iter(range(1000, 0, -1)), FineTuner._loss
-    monkeypatch.setattr(FineTuner, "_loss", lambda *arguments: real(*arguments) + 100 * next(losses))
-
-
 def test_it_learns_what_the_frozen_encoder_misses(model, nights, tmp_path):
-    scored = nights.assign(events=nights.path)
+    scored = nights.assign(event_file=nights.path)
     settings = {"steps": 60, "learning_rate": 2e-3, "validations": 3, "precision": "fp32", "baselines": "band_power"}
     report = pysleep.finetune(model, scored[:6], "event:Apnea", test=scored[6:], modalities="resp", **settings)
     assert report.metrics["auroc"] > report.baselines["probe"]["auroc"]
@@ -38,17 +29,23 @@ def test_training_that_does_harm_stops_early_and_leaves_the_probe(model, nights)
     assert "the probe was kept" in str(report)
 
 
-def test_the_head_alone_from_one_subject(model, nights, always_improving):
+def test_the_head_alone_from_one_subject(model, nights):
     common = {"test": nights[4:5], "label_fraction": 0.05}
-    report = pysleep.finetune(model, nights[:4], train_encoder=False, **common, **QUICK)
+    report = pysleep.finetune(model, nights[:4], train_encoder=False, early_stopping=False, **common, **QUICK)
     assert report.model.seen(nights.subject) == 1
     assert same_weights(model.network, report.model.network)
     assert not same_weights(pysleep.probe(model, nights[:4], baselines=False, **common).model.head, report.model.head)
 
 
-def test_per_night_targets_with_a_fifth_set_aside(model, nights, always_improving):
-    report = pysleep.finetune(model, nights, ["osa", "age"], modalities="resp", **QUICK)
+def test_per_night_targets_with_a_fifth_set_aside(model, nights):
+    report = pysleep.finetune(model, nights, ["osa", "age"], modalities="resp", early_stopping=False, **QUICK)
     assert (report.setup["train_subjects"], report.setup["test_subjects"]) == (7, 2)
     assert report.model.seen(report.predictions.subject.unique()) == 0
     assert not same_weights(model.network, report.model.network)
     assert report.metrics["age/mae"] < 40
+
+
+def test_with_nobody_to_hold_out_the_probe_is_kept(model, nights):
+    report = pysleep.finetune(model, nights[:1], test=nights[1:2], modalities="emg", **QUICK)
+    assert same_weights(model.network, report.model.network)
+    assert "early_stopping=False" in str(report)

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import pysleep
-from pysleep.errors import InputError, InputWarning
+from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.evaluation import study
 from pysleep.inference.model import Model
 from pysleep.recipes import configure
@@ -78,26 +78,28 @@ def test_every_curve_comes_from_one_embedding_of_each_night(model, nights, monke
 
 
 def test_events_with_one_site_left_out_at_a_time(model, nights):
-    scored = nights.assign(events=nights.path)
+    scored = nights.assign(event_file=nights.path)
     report = pysleep.probe(model, scored, "event:Apnea", folds="site", modalities="resp", baselines="band_power")
     assert report.setup["protocol"] == "3 folds by site"
     assert report.baselines["band_power"]["auroc"] > 0.75
     assert report.predictions.subject.nunique() == report.model.seen(nights.subject) == 9
 
 
-def test_demographics_never_read_the_column_that_they_predict(model, nights):
-    table = nights.assign(age=[30, 70, 35, 72, 75, 33, 31, 71, 74])
-    table["old"] = table.age > 50
-    report = pysleep.probe(model, table, ["old", "age"], folds=3, modalities="resp", baselines="demographics")
-    assert report.baselines["demographics"]["old/auroc"] > 0.9
-    assert report.baselines["demographics"]["age/mae"] > 10
-
-
 def test_nights_with_no_label_are_left_out_and_counted(model, nights):
     table = nights.assign(osa=nights.osa.where(nights.index > 1))
-    with pytest.warns(InputWarning, match="2 of 9 nights have no known label"):
+    with pytest.warns(InputWarning, match="2 of 9 nights have no usable label"):
         report = pysleep.probe(model, table, "osa", folds=2, modalities="resp", baselines=False)
     assert set(report.predictions.subject) == set(nights.subject[2:])
+
+
+def test_a_broken_recording_is_skipped_with_its_cause(model, nights, tmp_path):
+    (tmp_path / "broken.edf").write_text("not a recording")
+    table = nights[["path", "hypnogram", "subject"]][:3].copy()
+    table.loc[0, "path"] = str(tmp_path / "broken.edf")
+    with pytest.warns(InputWarning) as caught:
+        report = pysleep.probe(model, table, modalities="emg", baselines=False)
+    assert any(each.category is SkippedNightWarning and "broken.edf" in str(each.message) for each in caught)
+    assert report.setup["test_subjects"] == 2
 
 
 def test_users_text_stays_text_and_subjects_stay_out(model, nights, tmp_path):
@@ -146,6 +148,7 @@ def test_a_copy_of_a_training_night_cannot_be_tested_on(model, nights, tmp_path)
         pysleep.probe(model, nights[:2], test=copy)
 
 
+@pytest.mark.filterwarnings("ignore::pysleep.errors.InputWarning")
 def test_the_band_power_baseline_is_strong_on_real_eeg(model, real_data):
     nights = pysleep.scan(real_data / "cohorts" / "ucddb" / "nights.csv")
     report = pysleep.probe(model, nights[nights.subject.isin(["018", "022"])], baselines="band_power")

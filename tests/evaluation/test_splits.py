@@ -11,8 +11,8 @@ DIAGNOSIS = Task("night", (YES_OR_NO,))
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 2)), min_size=2, max_size=40), st.integers(0, 99))
 def test_nobody_is_on_both_sides_and_every_night_is_tested_once(rows, seed):
     person, site = np.array(rows).T
-    nights = labelled(DIAGNOSIS, person % 2, person)
-    for splits in (nights.folds(4, seed), nights.leave_one_site_out(site)):
+    nights = labelled(DIAGNOSIS, person % 2, person, site)
+    for splits in (nights.folds(4, seed), nights.leave_one_site_out()):
         assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(rows)))
         assert not any(set(person[train]) & set(person[test]) for train, test in splits)
     inner = nights.inner_folds(np.arange(len(rows)), 3, seed)

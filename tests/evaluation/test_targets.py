@@ -68,9 +68,9 @@ def test_a_night_that_nobody_scored_for_events_is_unknown(nights, tmp_path):
     rows = nights[:3].copy()
     for index, name in enumerate(("Obstructive Apnoea", "Hypopnea", "Lights off")):
         (tmp_path / f"{index}.csv").write_text(f"onset,duration,event\n35,20,{name}\n")
-    rows["events"] = [str(tmp_path / f"{index}.csv") for index in range(3)]
+    rows["event_file"] = [str(tmp_path / f"{index}.csv") for index in range(3)]
     assert [np.flatnonzero(each).tolist() for each in read_target(rows, "event:apnea").labels] == [[1], [], []]
     assert [each.sum() for each in read_target(rows, "event:Apnea|Hypopnea").labels] == [1, 1, 0]
 
-    rows = rows.drop(columns="events").assign(hypnogram=rows["events"])
+    rows = rows.drop(columns="event_file").assign(hypnogram=rows["event_file"])
     assert [len(each) for each in read_target(rows, "event:Lights off").labels] == [0, 0, 90]

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyedflib
 
-from pysleep.data.simulator.physiology import EPOCH_SECONDS, STAGES, Night, draw_night, draw_person
+from pysleep.data.simulator.physiology import Night, draw_night, draw_person
 from pysleep.data.simulator.sites import Trace, draw_site, record
 from pysleep.errors import InputError
+from pysleep.io.hypnogram import EPOCH_SECONDS, STAGES
 from pysleep.progress import progress_bar
 
 _DIGITAL_MIN, _DIGITAL_MAX = -32768, 32767

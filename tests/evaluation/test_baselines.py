@@ -1,0 +1,17 @@
+import numpy as np
+import pandas as pd
+
+from pysleep.evaluation.baselines import Demographics
+from pysleep.evaluation.outcome import Outcome
+from pysleep.models.heads import Output, Task
+from tests.evaluation.synthetic import YES_OR_NO, labelled
+
+
+def test_demographics_use_age_for_a_diagnosis_and_never_to_predict_age():
+    age = np.random.default_rng(0).uniform(20, 80, 60)
+    table = pd.DataFrame({"age": age, "sex": ["F", "M", None] * 20, "site": None})
+    nights = labelled(Task("night", (YES_OR_NO, Output("age"))), np.column_stack([age > 50, age]))
+    predictions = Demographics(table, nights).run(nights.folds(2, seed=0), [], 0).predictions
+    scores = Outcome(nights, predictions).scores
+    assert scores["ill/auroc"][0] > 0.95
+    assert scores["age/mae"][0] > 12
