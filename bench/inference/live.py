@@ -8,6 +8,7 @@ host. "feed" is the CPU's resampling and normalising, which in use is spread ove
 
 import argparse
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -29,7 +30,8 @@ def simulated_epochs(count):
         pysleep.simulate(folder, people=1, hours=count / 120, sites=1)
         (path,) = Path(folder).glob("*.edf")
         channels = pysleep.read_header(path).channels
-        signals = pysleep.read_epochs(path, {channel.label: None for channel in channels}).signals
+        with warnings.catch_warnings(action="ignore", category=pysleep.InputWarning):  # the belts have no unit
+            signals = pysleep.read_epochs(path, {channel.label: None for channel in channels}).signals
     return channels, [{label: epochs[index] for label, epochs in signals.items()} for index in range(count)]
 
 
@@ -74,10 +76,8 @@ def main():
     for size in sizes:
         for recipe in options.recipes:
             seconds = one_bed(untrained_stager(recipe, size), channels, epochs, options.clock)
-            met = verdict(recipe, 30 / seconds >= REAL_TIME_TARGET) if size == "base" else ""
-            print(
-                f"{recipe:10}{size:6}{1000 * seconds:12.1f}{30 / seconds:10.0f}x  {met and f'{REAL_TIME_TARGET}x {met}'}"
-            )
+            met = verdict(recipe, 30 / seconds >= REAL_TIME_TARGET, f"{REAL_TIME_TARGET}x") if size == "base" else ""
+            print(f"{recipe:10}{size:6}{1000 * seconds:12.1f}{30 / seconds:10.0f}x  {met}")
 
     if not beds:
         print("\n1,000 beds in under 100 ms: not measured, since there is no GPU")
@@ -89,10 +89,8 @@ def main():
         for precision in ("fp32", "bf16") if has_gpu else ("fp32",):
             feed, step = many_beds(model, channels, epochs, beds, precision, options.clock)
             judged = has_gpu and beds == 1000 and not options.quick
-            met = verdict(recipe, step < STEP_TARGET_SECONDS) if judged else ""
-            print(
-                f"{recipe:10}{sizes[-1]:6}{precision:10}{1000 * step:9.1f}{1000 * feed:9.1f}  {met and f'100 ms {met}'}"
-            )
+            met = verdict(recipe, step < STEP_TARGET_SECONDS, "100 ms") if judged else ""
+            print(f"{recipe:10}{sizes[-1]:6}{precision:10}{1000 * step:9.1f}{1000 * feed:9.1f}  {met}")
 
 
 if __name__ == "__main__":

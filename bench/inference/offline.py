@@ -54,8 +54,7 @@ def main():
                 for name, channels in montages.items():
                     seconds = best_of_three(partial(model.predict, path, list(channels)), options.clock)
                     ratio = peer[name] / seconds
-                    met = verdict(recipe, ratio >= TARGETS[size])
-                    target = met and f"{TARGETS[size]}x {met}"
+                    target = verdict(recipe, ratio >= TARGETS[size], f"{TARGETS[size]}x")
                     print(f"{recipe:10}{size:6}{name:12}{seconds:8.3f}{peer[name]:10.3f}{ratio:9.2f}x  {target}")
 
 

@@ -24,9 +24,9 @@ def timed(work, clock=time.perf_counter):
     return clock() - began
 
 
-def verdict(recipe, met):
+def verdict(recipe, met, target):
     """The targets are set for Omni-Sleep. The other recipes are reported beside it."""
-    return ("met" if met else "MISSED") if recipe == "omnisleep" else ""
+    return f"{target} {'met' if met else 'MISSED'}" if recipe == "omnisleep" else ""
 
 
 def add_clock_option(parser):

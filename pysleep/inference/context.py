@@ -29,6 +29,7 @@ class Context:
             self._slots += 1
         return self._free.pop()
 
+    @torch.inference_mode()
     def release(self, slot: int) -> None:
         for valid in self._valid.values():
             valid[slot : slot + 1] = False

@@ -67,6 +67,7 @@ class Model:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    @torch.inference_mode()
     def embed(
         self,
         recording: Any,
@@ -87,7 +88,7 @@ class Model:
         embedding = fuse(*features.stacked(chosen), fusion)
         return embedding[0] if per == "night" else embedding
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def predict(
         self,
         recording: Any,

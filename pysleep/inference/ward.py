@@ -107,7 +107,7 @@ class Ward:
                     patient.next_index += 1
         return scored
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _predict(self, slots: list[int], queues: list[list[Epoch]]) -> tuple[Iterable, Iterable, Iterable]:
         """Each epoch's stage, its probabilities, and which of the head's modalities it had."""
         epochs = [epoch for queue in queues for epoch in queue]
