@@ -87,8 +87,8 @@ def pretrain(
 
 def _prepare_for(nights: pd.DataFrame, recipe: type[Recipe], config: RecipeConfig, cache: Folder) -> Prepared:
     rates = recipe.rates(config)
-    chosen = nights.loc[nights["problem"].isna(), list(SOURCES)]
-    found = [source for source, cells in chosen.items() if (cells.notna() & (cells != UNUSED)).any()]
+    usable = nights[nights["problem"].isna()]
+    found = [source for source in SOURCES if (usable[source].dropna() != UNUSED).any()]
     if found and not any(source in found for name in rates for source in MADE_FROM[name]):
         raise InputError(
             f"{recipe.name} reads {', '.join(rates)}, and these nights have only {', '.join(found)}. "

@@ -98,6 +98,10 @@ class RecipeConfig(TrainingConfig):
             if not 2 / rate <= getattr(self, name) <= 30:
                 raise InputError(f"{name}={getattr(self, name)} must lie between two samples and one epoch.")
 
+    def defaults_for(self, epochs: int) -> dict[str, Any]:
+        """Settings that follow from the size of the cohort, where the user gives none."""
+        return {}
+
     @property
     def layer_spec(self) -> LayerSpec:
         return LayerSpec(

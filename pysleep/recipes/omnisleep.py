@@ -55,7 +55,8 @@ class OmniSleep(Recipe):
     SIZES: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {"width": 32, "heads": 2, "feed_forward": 64, "epoch_layers": 1, "temporal_layers": 1}
         | {"predictor_layers": 1, "projection": 32, "window": 32, "live_window": 16, "batch_size": 8},
-        "small": {"width": 96, "heads": 3, "feed_forward": 256, "temporal_layers": 3, "predictor_layers": 1},
+        "small": {"width": 96, "heads": 3, "feed_forward": 256, "epoch_layers": 1, "temporal_layers": 4}
+        | {"predictor_layers": 1},
         "base": {},
         "large": {"width": 512, "heads": 8, "feed_forward": 2048},
     }

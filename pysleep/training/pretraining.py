@@ -72,6 +72,8 @@ class Pretraining:
         self.subsets = self.network.plan({(a, b) for a, b in _sharing_a_night(usable, ~self.held_out) if a != b})
 
     def _settled(self, config: RecipeConfig, given: Mapping[str, Any]) -> RecipeConfig:
+        defaults = config.defaults_for(self.epochs)
+        config = replace(config, **{name: value for name, value in defaults.items() if name not in given})
         window = config.window if "window" in given else min(config.window, int(self.prepared.epochs.max()))
         batch_size = config.batch_size
         if "batch_size" not in given:

@@ -1,5 +1,6 @@
 """What makes a step quick on a GPU, counted on the CPU: one graph, and nothing that waits for a value."""
 
+from contextlib import nullcontext
 from functools import partial
 from itertools import combinations
 
@@ -132,3 +133,14 @@ def test_the_loop_waits_once_for_each_record(monkeypatch):
     batch = random_batch(network)
     found = waits_in(lambda: train(network, lambda *_: batch, network.config, CPU, progress=False))
     assert found == ["tolist"] * 2
+
+
+@every_recipe
+def test_masks_and_augmentation_are_made_on_the_batchs_device(recipe, monkeypatch):
+    """The meta device holds no values and, like a GPU, refuses to be mixed with CPU tensors."""
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda device: False)  # autocast does not know that device
+    monkeypatch.setattr(torch, "autocast", lambda *arguments, **keywords: nullcontext())
+    network = tiny_network(recipe, MODALITIES, dropout=0.1, backend="torch").to("meta").train()
+    loss = network(random_batch(network).map(lambda tensor: tensor.to("meta")))["loss"]
+    loss.backward()
+    assert loss.is_meta
