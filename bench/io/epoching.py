@@ -169,7 +169,8 @@ def print_filter():
     for rates in pairs:
         response = measure_response(*rates)
         print(
-            f"{f'{float(rates[0]):.5g} to {rates[1]} Hz':20}{response.ripple_db:23.3f} dB{response.rejection_db:17.1f} dB"
+            f"{f'{float(rates[0]):.5g} to {rates[1]} Hz':20}{response.ripple_db:23.3f} dB"
+            f"{response.rejection_db:17.1f} dB"
             f"{response.delay_seconds * 1e6:9.3f} us{pysleep.Resampler(*rates).tail_seconds:12.2f} s"
         )
     samples = np.random.default_rng(0).normal(size=1000).astype(np.float32)
@@ -183,9 +184,8 @@ def main():
     arguments = parser.parse_args()
 
     print(f"Milliseconds, and times faster than edfio + soxr. Vector path: {_core.simd_paths()[0]}")
-    print(
-        f"{'':25}{'1 thread':>15}{'2 threads':>15}{'edfio + soxr':>14}{'heap, MB':>10}{'pyedflib + scipy':>18}{'MNE':>7}"
-    )
+    print("The speed targets are for the first four layouts.")
+    print(f"{'':25}{'1 thread':>15}{'2 threads':>15}{'edfio + soxr':>14}{'heap, MB':>10}  pyedflib + scipy    MNE")
     candidates = [with_pysleep, lambda path: with_pysleep(path, 2), with_edfio_and_soxr]
     gains, heaps = [], []
     for name, night in (LAYOUTS if arguments.quick else LAYOUTS | AWKWARD).items():
@@ -201,9 +201,7 @@ def main():
         print(row, flush=True)
 
     (one, two), least = np.exp(np.log(gains).mean(axis=0)), min(gain for gain, _ in gains)
-    print(
-        f"\nOne thread, geometric mean of the four layouts: {one:.2f}x (3x: {verdict(one >= 3)}; 4x: {verdict(one >= 4)})"
-    )
+    print(f"\nOne thread, geometric mean: {one:.2f}x (3x: {verdict(one >= 3)}; 4x: {verdict(one >= 4)})")
     print(f"One thread, the worst layout: {least:.2f}x (2x: {verdict(least >= 2)})")
     print(f"Two threads, geometric mean: {two:.2f}x (5x: {verdict(two >= 5)})")
     print(f"Heap beyond the output: {max(heaps):.1f} MB (32 MB: {verdict(max(heaps) < 32)})")

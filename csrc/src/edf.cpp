@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "annotation_lists.hpp"
+#include "epochs.hpp"
 #include "parallel.hpp"
 #include "records.hpp"
 #include "slab.hpp"
@@ -49,21 +50,10 @@ int64_t count_epochs(const Timeline& timeline, const ReadOptions& options) {
   return std::max<int64_t>(count, 0);
 }
 
-std::vector<Epochs> allocate(int64_t count, const std::vector<int64_t>& lengths) {
-  Wide total = 0;
-  for (const int64_t length : lengths) total += Wide{count} * length;
-  if (total > kMaxSamples) {
-    refuse(static_cast<double>(total), " samples are over the limit of ", kMaxSamples, " for a call; ask for a range");
-  }
-  std::vector<Epochs> results;
-  for (const int64_t length : lengths) results.emplace_back(count, length);
-  return results;
-}
-
 std::vector<Epochs> read_selection(const File& file, const Layout& layout, const Timeline& timeline,
                                    const Selection& selection, const ReadOptions& options, Warnings& warnings) {
   const int64_t count = count_epochs(timeline, options);
-  std::vector<Epochs> results = allocate(count, selection.lengths);
+  std::vector<Epochs> results = make_epochs(count, selection.lengths);
   int64_t samples = 0;
   for (const Job& job : selection.jobs) samples += job.plan.first_input(count) - job.plan.first_input(0);
   const int64_t threads = std::min(options.threads > 0 ? options.threads : available_cores(), kMostThreads);

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "cutter.hpp"
+#include "epochs.hpp"
 #include "gaps.hpp"
 #include "pysleep/streams.hpp"
 #include "text.hpp"
@@ -13,7 +14,7 @@ namespace {
 class Lane {
  public:
   Lane(const Plan& plan, bool has_range)
-      : plan_(plan), has_range_(has_range), cutter_(plan, {}), open_(0, plan.length) {}
+      : plan_(plan), has_range_(has_range), cutter_(plan, {}), open_(make_epochs(0, plan.length)) {}
 
   // `reference` is as long as `channel` if the plan has one.
   void push(std::span<const float> channel, std::span<const float> reference) {
@@ -21,8 +22,8 @@ class Lane {
     make_room(plan_.epoch_of(inputs_ + count) + 1);
     const float scale = plan_.channel.scale, reference_scale = plan_.reference.value_or(plan_.channel).scale;
     if (!plan_.reference) reference = channel;
-    const auto is_present = [&](int64_t i) -> bool {
-      return is_sample(channel[i] * scale) & is_sample(reference[i] * reference_scale);
+    const auto is_present = [&](int64_t i) {
+      return is_sample(std::abs(channel[i] * scale) + std::abs(reference[i] * reference_scale));
     };
     for_each_stretch(count, is_present, [&](int64_t first, int64_t size, bool present) {
       in_run_ = present && has_range_;
@@ -46,7 +47,7 @@ class Lane {
   int64_t finished() const { return finished_ - taken_; }
 
   Epochs take(int64_t count) {
-    if (count == 0) return {0, plan_.length};
+    if (count == 0) return make_epochs(0, plan_.length);
     cutter_.render_ready();
     Epochs taken = std::exchange(open_, copy_of_open(count, open_.count - count));
     taken.count = count;
@@ -64,7 +65,7 @@ class Lane {
 
   // Room for `count` epochs, starting with the open ones from `first` on.
   Epochs copy_of_open(int64_t first, int64_t count) {
-    Epochs copy(count, plan_.length);
+    Epochs copy = make_epochs(count, plan_.length);
     std::copy(&open_.samples[first * plan_.length], &open_.samples[open_.count * plan_.length], copy.samples.get());
     std::copy(open_.valid.begin() + first, open_.valid.end(), copy.valid.begin());
     cutter_.redirect({{taken_ + first, taken_ + first + count}, copy.samples.get(), copy.valid.data()});
@@ -93,7 +94,6 @@ struct Epocher::State {
   explicit State(const Request& request) : request(request) {
     Filters filters;
     plans = make_plans(request, filters);
-    if (plans.front().length > kMaxSamples) refuse("an epoch would hold over the limit of ", kMaxSamples, " samples");
     restart();
   }
 

@@ -52,10 +52,12 @@ Filter::Filter(Fraction rate_in, Fraction rate_out, bool step)
   // Two more, because a run's first output may stand just before its first sample, and then mirrors further ahead.
   lookahead_ = reach_ += 2;
 
-  // Inputs wait in memory for their batch. Where that would be very many, the outputs are too few to be worth it.
+  // Every render halves the inputs within reach again, so a batch is long beside them. It is whole tiles of the
+  // polyphase kernel too, unless very many inputs would wait for one: the outputs are then too few to matter.
   constexpr int64_t kMostWaiting = 1 << 15;
-  const int64_t batch = kRowsAtOnce * lowpass_->period();
-  if (floor_times(batch, inputs_per_output_) <= kMostWaiting) batch_ = batch;
+  const int64_t tile = kRowsAtOnce * lowpass_->period();
+  const int64_t unit = floor_times(tile, inputs_per_output_) <= kMostWaiting ? tile : 1;
+  batch_ = ceil_div(output_at(4 * reach_), unit) * unit;
 }
 
 int64_t Filter::output_at(int64_t input) const { return ceil_times(input, 1 / inputs_per_output_); }

@@ -29,16 +29,26 @@ T load(const void* from) {
 
 void store(float* to, Floats value) { __builtin_memcpy(to, &value, sizeof value); }
 
+// The elements kIndex... of a followed by b.
+template <int... kIndex, class Vector>
+Vector pick(Vector a, Vector b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kIndex...);
+#else
+  return __builtin_shuffle(a, b, decltype(a == b){kIndex...});
+#endif
+}
+
 // Shuffles are quick only within a quad of lanes, or of whole quads. These two pick the even (kStart 0) or the odd
 // (kStart 1) of either. Each quad of the first holds two elements of a's quad, then two of b's.
 template <int kStart, int... kLane>
 Floats alternate_in_quads(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(a, b, (kLane / 4 * 4 + kLane % 4 / 2 * kLanes + kLane % 2 * 2 + kStart)...);
+  return pick<(kLane / 4 * 4 + kLane % 4 / 2 * kLanes + kLane % 2 * 2 + kStart)...>(a, b);
 }
 
 template <int kStart, int... kLane>
 Floats alternate_quads(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(a, b, (kLane / 4 * 8 + kLane % 4 + 4 * kStart)...);
+  return pick<(kLane / 4 * 8 + kLane % 4 + 4 * kStart)...>(a, b);
 }
 
 // x[0], x[1], x[0], x[1], ...
@@ -53,7 +63,7 @@ Ints widen_16(const char* from, std::integer_sequence<int, kLane...>) {
 template <int... kByte>
 Ints widen_24(const char* from, std::integer_sequence<int, kByte...>) {
   const Bytes bytes = load<Bytes>(from);
-  return (Ints)__builtin_shufflevector(bytes, bytes, (kByte / 4 * 3 + (kByte % 4 > 0 ? kByte % 4 - 1 : 0))...) >> 8;
+  return (Ints)pick<(kByte / 4 * 3 + (kByte % 4 > 0 ? kByte % 4 - 1 : 0))...>(bytes, bytes) >> 8;
 }
 
 template <int kSampleBytes>
@@ -94,36 +104,25 @@ void split_even_odd(const float* x, int count, float* evens, float* odds) {
   }
 }
 
-constexpr int kHalvedVectors = 8;
+// The vector at x + kShift, from loads at multiples of four. Many shifts share those, and few straddle cache lines.
+template <int kShift, int... kLane>
+Floats load_shifted(const float* x, std::integer_sequence<int, kLane...>) {
+  constexpr int kWithin = kShift & 3;
+  const Floats a = load(x + kShift - kWithin), b = load(x + kShift - kWithin + 4);
+  return pick<(kLane + kWithin + (kLane % 4 + kWithin < 4 ? 0 : kLanes - 4))...>(a, b);
+}
 
-// Taps that lie a vector apart read the same inputs for neighbouring vectors of outputs. So they are taken together,
-// and each load serves them all.
-template <int kTaps>
-void halve_vectors(const float* taps, const float* evens, const float* odds, float* out) {
-  constexpr int kSharing = (kTaps + kLanes - 1) / kLanes;
-  Floats sums[kHalvedVectors];
-#pragma GCC unroll 16
-  for (int v = 0; v < kHalvedVectors; ++v) sums[v] = load(evens + v * kLanes);
-#pragma GCC unroll 1
-  for (int shift = 0; shift < (kTaps < kLanes ? kTaps : kLanes); ++shift) {
-    const auto add_taps = [&]<int kCount>() {
-#pragma GCC unroll 16
-      for (int step = 0; step < kHalvedVectors + kCount - 1; ++step) {
-        const Floats inputs = load(odds + shift + step * kLanes);
-#pragma GCC unroll 16
-        for (int q = 0; q < kCount; ++q) {
-          if (step >= q && step - q < kHalvedVectors) sums[step - q] += taps[shift + q * kLanes] * inputs;
-        }
-      }
-    };
-    if (shift + (kSharing - 1) * kLanes < kTaps) {
-      add_taps.template operator()<kSharing>();
-    } else {
-      add_taps.template operator()<kSharing - 1>();
-    }
+template <int... kPair>
+void halve_split(const Halfband& filter, const float* evens, const float* odds, int count, float* out,
+                 std::integer_sequence<int, kPair...>) {
+  const float taps[] = {filter.taps[kPair]...};
+  for (int m = 0; m < count; m += kLanes) {
+    Floats sums[2] = {0.5f * load(evens + m), {}};  // two, to shorten the chain of additions
+    ((sums[kPair % 2] +=
+      taps[kPair] * (load_shifted<kPair>(odds + m, kEachLane) + load_shifted<-kPair - 1>(odds + m, kEachLane))),
+     ...);
+    store(out + m, sums[0] + sums[1]);
   }
-#pragma GCC unroll 16
-  for (int v = 0; v < kHalvedVectors; ++v) store(out + v * kLanes, 0.5f * sums[v]);
 }
 
 template <int kPairs = 2>
@@ -131,39 +130,46 @@ void halve(const Halfband& filter, const float* x, int64_t count, float* out) {
   if constexpr (kPairs < kMostPairs) {
     if (filter.pairs > kPairs) return halve<kPairs + 1>(filter, x, count, out);
   }
-  float taps[2 * kPairs];
-  for (int k = 0; k < kPairs; ++k) taps[kPairs + k] = taps[kPairs - 1 - k] = 2 * filter.taps[k];
-  constexpr int kBlock = 1024, kStep = kHalvedVectors * kLanes, kMargin = 16;
+  constexpr int kBlock = 1024, kMargin = 16;
   for (int64_t done = 0; done < count; done += kBlock, x += 2 * kBlock, out += kBlock) {
-    const int block = count - done < kBlock ? static_cast<int>(count - done + kStep - 1) / kStep * kStep : kBlock;
+    const int block = count - done < kBlock ? static_cast<int>(count - done) : kBlock;
     alignas(64) float evens[kBlock + 2 * kMargin], odds[kBlock + 2 * kMargin];
     split_even_odd(x - 2 * kMargin, block + 2 * kMargin, evens, odds);
-    for (int m = 0; m < block; m += kStep) {
-      halve_vectors<2 * kPairs>(taps, evens + kMargin + m, odds + kMargin + m - kPairs, out + m);
-    }
+    halve_split(filter, evens + kMargin, odds + kMargin, block, out, std::make_integer_sequence<int, kPairs>());
   }
+}
+
+// The sums of neighbouring elements of a, then those of b.
+template <int... kHalf>
+Floats add_pairs(Floats a, Floats b, std::integer_sequence<int, kHalf...>) {
+  const Longs sums = (Longs)(alternate_in_quads<0>(a, b, kEachLane) + alternate_in_quads<1>(a, b, kEachLane));
+  return (Floats)pick<(2 * kHalf % (kLanes / 2) + 2 * kHalf / (kLanes / 2))...>(sums, sums);
 }
 
 // Every row shares the weights, and every load of two inputs feeds two vectors. With six rows that is 8 loads for 12
 // independent multiply-adds, which keeps the multipliers busy.
 template <int kRows>
-void convolve_group(const PhaseGroup& group, const float* x, int64_t input_stride, float* out, int64_t output_stride) {
-  Floats low[kRows] = {}, high[kRows] = {};
-  const float* const end = group.weights + group.pairs * 2 * kLanes;
-  for (const float* weights = group.weights; weights < end; weights += 2 * kLanes, x += 2) {
-    const Floats low_weights = load(weights), high_weights = load(weights + kLanes);
+[[gnu::always_inline]] inline void convolve_group(const Convolution& work, const float* weights, const float* x,
+                                                  float* out) {
+  Floats early[kRows] = {}, late[kRows] = {};
+  const auto add = [&](int64_t pairs, bool to_early, bool to_late) __attribute__((always_inline)) {
+    for (const float* const end = x + 2 * pairs; x < end; x += 2, weights += 2 * kLanes) {
+      const Floats early_weights = load(weights), late_weights = load(weights + kLanes);
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-      const Floats inputs = repeat_pair(x + row * input_stride);
-      low[row] += low_weights * inputs;
-      high[row] += high_weights * inputs;
+      for (int row = 0; row < kRows; ++row) {
+        const Floats inputs = repeat_pair(x + row * work.input_stride);
+        if (to_early) early[row] += early_weights * inputs;
+        if (to_late) late[row] += late_weights * inputs;
+      }
     }
-  }
+  };
+  add(work.lag, true, false);
+  add(work.pairs - 2 * work.lag, true, true);
+  add(work.lag, false, true);
 #pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row, out += output_stride) {
-    store(out, alternate_in_quads<0>(low[row], high[row], kEachLane) +
-                   alternate_in_quads<1>(low[row], high[row], kEachLane));
-    __builtin_prefetch(out + kRows * output_stride, 1);  // the hardware does not foresee these scattered stores
+  for (int row = 0; row < kRows; ++row, out += work.output_stride) {
+    store(out, add_pairs(early[row], late[row], std::make_integer_sequence<int, kLanes / 2>()));
+    __builtin_prefetch(out + kRows * work.output_stride, 1);  // the hardware does not foresee these scattered stores
   }
 }
 
@@ -171,8 +177,8 @@ template <int kRows>
 void convolve_rows(Convolution work, const float* x, float* out) {
   const PhaseGroup first = work.groups[0];
   for (const PhaseGroup* group = work.groups; group < work.groups + work.group_count; ++group) {
-    convolve_group<kRows>(*group, x + (group->first_input - first.first_input), work.input_stride,
-                          out + (group->first_output - first.first_output), work.output_stride);
+    convolve_group<kRows>(work, group->weights, x + (group->first_input - first.first_input),
+                          out + (group->first_output - first.first_output));
   }
 }
 

@@ -7,7 +7,7 @@ namespace pysleep {
 
 // Kernels work in whole vectors. So they may touch this many floats on either side of a sample buffer, which must be
 // finite, and read this many bytes past the end of stored samples.
-inline constexpr int kSlack = 320;
+inline constexpr int kSlack = 128;
 
 // physical = (digital + offset) * gain. With no fused multiply-add in it, every path gives the same bits.
 struct Scaling {
@@ -43,16 +43,15 @@ struct Halfband {
 struct PhaseGroup {
   int64_t first_output;
   int64_t first_input;
-  int64_t pairs;
-  // Two vectors for each pair of inputs, with two weights for each output. Of every four outputs, the first vector has
-  // the first two, and the second the rest.
-  const float* weights;
+  const float* weights;  // (pairs, lanes, 2): each output's weights for two inputs at a time
 };
 
 // Some groups, in each of `rows` successive periods.
 struct Convolution {
   const PhaseGroup* groups;
   int64_t group_count;
+  int64_t pairs;  // of inputs that a group reads
+  int64_t lag;    // so many first pairs have no weight in its later half, and so many last ones in its earlier half
   int64_t rows;
   int64_t input_stride;
   int64_t output_stride;

@@ -19,8 +19,8 @@ struct Field {
 };
 
 constexpr Field kVersion{"version", 0, 8}, kRecording{"recording", 88, 80}, kDate{"start date", 168, 8},
-    kTime{"start time", 176, 8}, kHeaderBytes{"header size", 184, 8}, kRecords{"number of records", 236, 8},
-    kDuration{"record duration", 244, 8}, kSignals{"number of signals", 252, 4};
+    kTime{"start time", 176, 8}, kHeaderBytes{"header size", 184, 8}, kReserved{"reserved", 192, 44},
+    kRecords{"number of records", 236, 8}, kDuration{"record duration", 244, 8}, kSignals{"number of signals", 252, 4};
 constexpr Field kLabel{"label", 0, 16}, kUnit{"unit", 96, 8}, kPhysicalMin{"physical minimum", 104, 8},
     kPhysicalMax{"physical maximum", 112, 8}, kDigitalMin{"digital minimum", 120, 8},
     kDigitalMax{"digital maximum", 128, 8}, kSamples{"number of samples per record", 216, 8};
@@ -146,6 +146,9 @@ Layout read_layout(const File& file, Warnings& warnings) {
   layout.record_time = first.number(kDuration).nanoseconds();
   parse_signals(file.read(kBlockBytes, kBlockBytes * signals), first, layout);
   layout.records = count_records(file.size(), layout, first, warnings);
+  if (layout.annotations.empty() && first.text(kReserved).find("DF+D") == 1) {
+    warnings.push_back("the header says that there are gaps, but no time stamps place them; none are assumed");
+  }
   layout.time = parse_time(first.text(kTime));
   layout.date = parse_date(first.text(kDate), first.text(kRecording));
   return layout;

@@ -71,16 +71,19 @@ void Polyphase::make_groups() {
     by_phase.push_back(weights_at(static_cast<double>(output * step_.num % phases) / static_cast<double>(phases)));
   }
   // The weight of input -reach is always zero.
-  const int64_t pairs = (ceil_times(lanes - 1, step_) + 2 * reach_ + 1) / 2, group_size = pairs * 2 * lanes;
+  const auto pairs_for = [&](int64_t outputs) { return (ceil_times(outputs - 1, step_) + 2 * reach_ + 1) / 2; };
+  pairs_ = pairs_for(lanes);
+  lag_ = std::min(floor_times(lanes / 2, step_) / 2, pairs_ - pairs_for(lanes / 2));
+  const int64_t group_size = pairs_ * 2 * lanes;
   weights_.resize(ceil_div(period_, lanes) * group_size);
   for (int64_t start = 0; start < period_; start += lanes) {
     const int64_t first = std::min(start, period_ - lanes), first_input = floor_times(first, step_) - reach_ + 1;
     float* const group_weights = &weights_[start / lanes * group_size];
-    groups_.push_back({first, first_input, pairs, group_weights});
+    groups_.push_back({first, first_input, group_weights});
     for (int64_t lane = 0; lane < lanes; ++lane) {
       const std::vector<float>& weights = by_phase[(first + lane) % phases];
       const int64_t shift = floor_times(first + lane, step_) - reach_ - first_input;
-      float* const place = group_weights + lane % 4 / 2 * lanes + lane / 4 * 4 + lane % 2 * 2;
+      float* const place = group_weights + 2 * lane;
       for (int64_t k = 1; k <= 2 * reach_; ++k) place[(k + shift) / 2 * 2 * lanes + (k + shift) % 2] = weights[k];
     }
   }
@@ -111,7 +114,7 @@ void Polyphase::render(Window x, Range outputs, float* out) const {
 
 void Polyphase::convolve(std::span<const PhaseGroup> groups, Window x, Range periods, float* out) const {
   const int64_t stride = period_ / step_.den * step_.num;
-  kernels_.convolve({groups.data(), std::ssize(groups), periods.size(), stride, period_},
+  kernels_.convolve({groups.data(), std::ssize(groups), pairs_, lag_, periods.size(), stride, period_},
                     x.at(periods.first * stride + groups.front().first_input), out);
 }
 

@@ -42,6 +42,8 @@ class Polyphase {
   double stretch_;  // inputs for each sample of the lower rate
   int64_t reach_;
   int64_t period_ = 1;
+  int64_t pairs_ = 0;  // these two as in Convolution
+  int64_t lag_ = 0;
   std::vector<PhaseGroup> groups_;
   AlignedFloats weights_;
 };

@@ -6,8 +6,8 @@
 
 namespace pysleep {
 
-// Read at once. With the samples that are made of it, it stays in the L2 cache.
-inline constexpr int64_t kPieceBytes = 128 << 10;
+// Read at once: enough to pay for the call, and little enough to stay in the L2 cache.
+inline constexpr int64_t kPieceBytes = 256 << 10;
 
 // Reads some of the signals of a few records at a time. It skips the others only where that is worth a system call.
 class RecordReader {

@@ -13,7 +13,7 @@ namespace pysleep {
 // Without the spaces, NULs and other control bytes at either end.
 std::string_view trim(std::string_view text);
 
-// Valid UTF-8 is kept, and anything else is read as Latin-1.
+// Valid UTF-8 is kept, and any other byte is read as Latin-1.
 std::string to_utf8(std::string_view bytes);
 
 std::string to_lower(std::string_view text);

@@ -108,7 +108,7 @@ def test_a_range_in_seconds_starts_its_epochs_there(path):
 
 @pytest.mark.parametrize("sample_bytes", [2, 3])
 @pytest.mark.parametrize("record_seconds", [Fraction(1, 10), 7, 30, 420])
-@pytest.mark.parametrize("unwanted", [1, 9000])
+@pytest.mark.parametrize("unwanted", [1, 30_000])
 def test_the_layout_of_records_changes_nothing(path, record_seconds, sample_bytes, unwanted):
     records = int(420 / record_seconds)
     eeg, m1 = (Stored(f"E{seed}", noise(1, 420 * 200, seed).reshape(records, -1)) for seed in range(2))
@@ -274,6 +274,11 @@ def test_records_are_placed_by_their_stamps_and_not_filtered_across_gaps(path, r
     expected = 2000 * np.sin(2.2 * np.pi * np.arange(18000).reshape(6, -1) / 100) + [[20000], [0], [0], [0], [0], [0]]
     np.testing.assert_allclose(epochs[valid], expected[valid], atol=3)
     assert not epochs[1].any()
+
+
+def test_gaps_that_no_stamps_place_are_told(path):
+    with pytest.warns(InputWarning, match="no time stamps"):
+        read_header(write_edf(path, [Stored("x", noise(2, 1))], reserved="EDF+D"))
 
 
 def test_an_epoch_that_borders_a_gap_between_two_samples_is_whole(path):

@@ -48,8 +48,6 @@ struct FreeSamples {
 
 // One signal, cut into `count` epochs of `length` samples. Voltages are in microvolts, and gaps hold zeros.
 struct Epochs {
-  Epochs(int64_t count, int64_t length);
-
   int64_t count;
   int64_t length;
   std::unique_ptr<float[], FreeSamples> samples;  // row by row
