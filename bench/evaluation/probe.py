@@ -27,7 +27,7 @@ def run(count, width):
     codes, mixing = 0.25 * torch.randn(len(MODALITIES), 5, HIDDEN), torch.randn(len(MODALITIES), HIDDEN, width)
     noise = 0.3 * torch.randn(len(MODALITIES), 50 * EPOCHS, width)
 
-    def extract(night, rows, lookahead):
+    def extract(night, rows, view):
         hidden = codes[:, torch.from_numpy(nights.labels[night][:, 0]).long()]
         hidden += torch.randn_like(hidden) + 0.5 * torch.randn_like(hidden[:, :1])
         start = int(torch.randint(49 * EPOCHS, ()))

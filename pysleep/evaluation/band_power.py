@@ -20,30 +20,30 @@ WIDTH = 2 * (2 * (len(_FAST_EDGES) - 1) + 2)
 
 
 def band_power(
-    tracks: Mapping[str, Track], signals: Mapping[str, Sequence[str]], lookahead: int | None = None, live: bool = False
+    tracks: Mapping[str, Track], signals: Mapping[str, Sequence[str]], lookahead: int | None = None
 ) -> Features:
     """Features of each modality in `signals` that the night has, averaged over that modality's signals.
 
-    Context reaches at most `lookahead` epochs ahead. `live` normalises by the night so far.
+    With a `lookahead`, they are what a live stream could compute.
     """
     result = Features({}, {})
     for modality, names in signals.items():
         if held := [name for name in names if name in tracks]:
             valid = np.array([tracks[name].valid for name in held])
-            values = np.array([_describe(name, tracks[name], lookahead, live) for name in held]) * valid[..., None]
+            values = np.array([_describe(name, tracks[name], lookahead) for name in held]) * valid[..., None]
             result.epochs[modality] = torch.tensor(values.sum(0) / valid.sum(0).clip(1)[:, None], dtype=torch.float32)
             result.valid[modality] = torch.from_numpy(valid.any(0))
     return result
 
 
-def _describe(name: str, track: Track, lookahead: int | None, live: bool) -> np.ndarray:
-    gain, level = affine(name, track, live)
+def _describe(name: str, track: Track, lookahead: int | None) -> np.ndarray:
+    gain, level = affine(name, track, live=lookahead is not None)
     samples = torch.tensor(track.samples).float().numpy() * gain[:, None]
     rate = samples.shape[1] / EPOCH_SECONDS
     variance = np.einsum("es,es->e", samples, samples) / samples.shape[1]
 
     ahead = min(_CONTEXT // 2, _CONTEXT if lookahead is None else lookahead)
-    # Slow signals need the whole span. On real EEG, a lopsided one scored worse than a short one.
+    # Slow signals need the whole span. The others keep theirs centred on the epoch.
     behind = ahead if rate >= _FAST_RATE else _CONTEXT - 1 - ahead
     near = np.arange(len(samples))[:, None] + np.arange(-behind, ahead + 1)
     inside = (near >= 0) & (near < len(samples))

@@ -32,10 +32,10 @@ def make_baselines(study: Study, model: Model) -> dict[str, Method]:
 
 def _band_power(study: Study, model: Model) -> LinearProbe:
     signals = {name: model.network.MODALITIES[name] for name in study.every_modality}
-    per_night, reach = study.labelled.task.kind == "night", study.protocol.lookahead
+    per_night, lookahead = study.labelled.task.kind == "night", study.protocol.lookahead
 
-    def extract(night: int, rows: np.ndarray, lookahead: int | None) -> Features:
-        epochs, valid = band_power.band_power(study.prepared.open(night), signals, reach, live=lookahead is not None)
+    def extract(night: int, rows: np.ndarray, view: View) -> Features:
+        epochs, valid = band_power.band_power(view.of(study.prepared.open(night)), signals, view.lookahead)
         if not per_night:
             return Features(*({name: values[rows] for name, values in part.items()} for part in (epochs, valid)))
         usable = {name: values[valid[name]] for name, values in epochs.items() if valid[name].any()}
@@ -44,7 +44,14 @@ def _band_power(study: Study, model: Model) -> LinearProbe:
     width = band_power.WIDTH * (2 if per_night else 1)
     store = FeatureStore(extract, study.labelled.labels, list(signals), width, "Measuring band power", study.scratch)
     # It is refitted for each set of modalities, so it need not be ready for a missing sensor.
-    return LinearProbe(study.labelled, store, "concat", test_view=View(reach), alone_weight=0)
+    return LinearProbe(
+        study.labelled,
+        store,
+        "concat",
+        train_views=(View(lookahead, whole_night_gain=lookahead is not None),),
+        test_view=View(lookahead),
+        alone_weight=0,
+    )
 
 
 class Demographics:
@@ -70,5 +77,5 @@ class Demographics:
         return Result({night: dict(ChainMap(*(result[night] for result in results))) for night in results[0]}, None)
 
 
-def _table_row(table: torch.Tensor, night: int, rows: np.ndarray, lookahead: int | None) -> Features:
+def _table_row(table: torch.Tensor, night: int, rows: np.ndarray, view: View) -> Features:
     return one_row({"table": table[night]})

@@ -19,8 +19,8 @@ from pysleep.inference.model import Model
 from pysleep.models.heads import Head
 from pysleep.recipes.recipe import Recipe
 
-# A head also learns from this share of the epochs as a live stream would see them.
-LIVE_SAMPLE = View(lookahead=0, stride=4)
+# A head also learns from this share of the epochs in windows that end there, as a live stream's do.
+LIVE_SAMPLE = View(lookahead=0, stride=4, whole_night_gain=True)
 
 Opener = Callable[[int], Mapping[str, Track]]
 # Per night and output: (rows, classes) probabilities or (rows, 1) numbers, NaN where there is no prediction.
@@ -130,9 +130,9 @@ def frozen_probe(
     """A linear probe on a model's features."""
     per_night = labelled.task.kind == "night"
 
-    def extract(night: int, rows: np.ndarray, lookahead: int | None) -> Features:
+    def extract(night: int, rows: np.ndarray, view: View) -> Features:
         if not per_night:
-            return model.features(open_night(night), modalities, lookahead, at=rows)
+            return model.features(view.of(open_night(night)), modalities, view.lookahead, at=rows)
         return one_row(model.night_features(open_night(night), modalities))
 
     store = FeatureStore(extract, labelled.labels, modalities, model.network.feature_width, title, folder)

@@ -2,7 +2,8 @@
 
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pysleep.data.normaliser import Track
 from pysleep.inference.features import Features
 from pysleep.progress import progress_bar
 
@@ -22,6 +24,13 @@ class View(NamedTuple):
 
     lookahead: int | None = None
     stride: int = 1
+    # The gain so far follows the course of one night, which a head would learn in place of sleep.
+    whole_night_gain: bool = False
+
+    def of(self, tracks: Mapping[str, Track]) -> Mapping[str, Track]:
+        if not self.whole_night_gain:
+            return tracks
+        return {name: replace(track, typical=track.typical[[0, 0]]) for name, track in tracks.items()}
 
 
 class Block(NamedTuple):
@@ -30,8 +39,8 @@ class Block(NamedTuple):
     rows: np.ndarray  # the row of the night's labels that each belongs to
 
 
-# (night, rows, lookahead) -> the features of those rows, for the modalities that the night has
-Extractor = Callable[[int, np.ndarray, int | None], Features]
+# (night, rows, view) -> the features of those rows, for the modalities that the night has
+Extractor = Callable[[int, np.ndarray, View], Features]
 
 
 class FeatureStore:
@@ -85,7 +94,7 @@ class FeatureStore:
         rows = np.flatnonzero(np.isfinite(self.labels[night]).any(-1))[:: view.stride].astype(np.int32)
         places = {}
         if len(rows):
-            features = self.extract(night, rows, view.lookahead)
+            features = self.extract(night, rows, view)
             for name, values in features.epochs.items():
                 places[name] = (self._file.seek(0, 2), features.valid[name])
                 self._file.write(values.to(self._dtype).contiguous().numpy().data)

@@ -23,7 +23,7 @@ def labelled(task, labels, person=None, site=None):
 def probe_on(nights, features, **options):
     """`features[night]` is {modality: (rows, width)}, with NaN rows where it is unusable."""
 
-    def extract(night, rows, lookahead):
+    def extract(night, rows, view):
         own = {name: torch.tensor(values[rows], dtype=torch.float32) for name, values in features[night].items()}
         valid = {name: values.isfinite().all(-1) for name, values in own.items()}
         return Features({name: values.nan_to_num() for name, values in own.items()}, valid)
