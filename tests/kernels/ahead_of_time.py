@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from types import SimpleNamespace
 from unittest import mock
 
@@ -28,6 +29,7 @@ class Compiled:
         return sum(bool(re.match(pattern, opcode)) for opcode in self.opcodes)
 
 
+@cache  # many cases share a kernel
 def _inspect(kernel):
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(kernel.asm["cubin"])

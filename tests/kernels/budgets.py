@@ -106,11 +106,13 @@ def breaches(kernel, case, architecture):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="every launch-table entry, and sm_89 too")
-    everything = parser.parse_args().all
+    parser.add_argument("--only", type=int, choices=SHARED_BYTES, help="one architecture")
+    arguments = parser.parse_args()
+    architectures = SHARED_BYTES if arguments.all else (80, 90)
     failures = total = 0
     print(f"triton {triton.__version__}")
-    for architecture in SHARED_BYTES if everything else (80, 90):
-        for case in every_case() if everything else REPRESENTATIVE:
+    for architecture in [arguments.only] if arguments.only else architectures:
+        for case in every_case() if arguments.all else REPRESENTATIVE:
             with compiling_for(architecture) as kernels:
                 case.launch()
             for kernel in kernels:
