@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <pysleep/edf.hpp>
 #include <pysleep/simd.hpp>
+#include <pysleep/streams.hpp>
 #include <utility>
 
 namespace {
@@ -37,6 +38,18 @@ void read_file(const std::string& path, unsigned choice) {
   }
 }
 
+// The same bytes as floats, gaps and all, in two chunks.
+void stream_bytes(const uint8_t* data, size_t size, unsigned choice) {
+  std::vector<float> samples(size / sizeof(float));
+  std::copy_n(data, samples.size() * sizeof(float), reinterpret_cast<uint8_t*>(samples.data()));
+  const pysleep::Channel channel{"x", 1 + choice % 97};
+  pysleep::Epocher epocher(channel, 1 + choice / 97 % 12, channel, choice % 5 == 0, 1);
+  const size_t cut = choice % (samples.size() + 1);
+  epocher.push(std::span(samples).first(cut), samples);
+  epocher.push(std::span(samples).subspan(cut));
+  epocher.flush();
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -44,6 +57,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (ftruncate(file, 0) != 0 || pwrite(file, data, size, 0) != static_cast<ssize_t>(size)) std::abort();
   unsigned choice = 0;  // what to ask for comes from the input too, so that a finding can be replayed
   for (size_t i = 0; i < std::min<size_t>(size, 1024); ++i) choice = choice * 31 + data[i];
+  if (choice % 8 == 0) stream_bytes(data, size, choice / 8);
   try {
     read_file("/proc/self/fd/" + std::to_string(file), choice);
   } catch (const pysleep::InputError&) {
