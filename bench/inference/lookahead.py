@@ -14,12 +14,21 @@ import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
 import pysleep
+from bench.inference.setting import untrained_stager
 from pysleep.data.manifest import night_hypnogram
 from pysleep.recipes import RECIPES
 
 NIGHTS = ("ucddb018", "ucddb022")
 LOOKAHEADS = (None, 0, 1, 4)
 LARGEST_LOSS = 0.05
+
+
+def pretrained(nights, recipe, steps):
+    try:
+        return pysleep.pretrain(nights, recipe, "small", steps=steps, batch_size=2, progress=False)
+    except pysleep.InputError as error:  # these nights hold one signal, and sleep2vec needs two
+        print(f"{recipe} is UNTRAINED: {error}")
+        return untrained_stager(recipe, "small")
 
 
 def kappas(model, train, test):
@@ -45,11 +54,10 @@ def main():
     if missing := set(NIGHTS) - set(stems):
         parser.error(f"{options.folder} has no {', '.join(sorted(missing))}")
     pair, others = [nights[stems == name] for name in NIGHTS], nights[~stems.isin(NIGHTS)]
-    settings = {"steps": options.steps, "batch_size": 2, "progress": False}
     if options.model:
         models = [pysleep.load(options.model)]
     else:
-        models = [pysleep.pretrain(others, recipe, "small", **settings) for recipe in options.recipes]
+        models = [pretrained(others, recipe, options.steps) for recipe in options.recipes]
     results = [np.array([kappas(model, *pair[::-1]), kappas(model, *pair)]) for model in models]
 
     print(options.model or f"small models, after {options.steps} steps on {len(others)} other nights")

@@ -24,7 +24,7 @@ from pysleep.progress import progress_bar
 TABLE_FORMATS = ("tsv", "csv")
 HYPNOGRAM_FORMATS = (*TABLE_FORMATS, "edf", "png", "pdf", "svg")
 
-Row = dict[str, Any]
+Row = dict[Any, Any]
 
 
 def score_files(
@@ -55,9 +55,11 @@ def score_files(
         if isinstance(result, Hypnogram):
             result.save(path, overwrite)
             return result.statistics()
-        is_night = isinstance(result, pd.Series)
-        write_table(pd.DataFrame([result.to_dict()]) if is_night else result, path, overwrite)
-        return result.to_dict() if is_night else {}
+        if isinstance(result, pd.Series):
+            write_table(pd.DataFrame([result.to_dict()]), path, overwrite)
+            return result.to_dict()
+        write_table(result, path, overwrite)
+        return {}
 
     # Not "-hypnogram": a later scan would take that for a person's scoring, and overwrite=True could replace one.
     return _each_night(data, out, f"-predicted.{format}", score, overwrite, "Scoring", progress)

@@ -34,14 +34,14 @@ _UNITS = {"spo2": "%", "ibi": "ms"}
 
 class Bed:
     def __init__(self, inputs: Inputs, rates: Mapping[str, int], overrides: Overrides | None, patience: float) -> None:
-        if not (isinstance(patience, Real) and patience >= 0):
+        if not _is_between(patience, 0, math.inf):
             raise InputError(f"patience={patience!r} must be a number of seconds from 0 up.")
         self._channels = _as_channels(inputs)
         self._signals = SignalStream(self._channels, rates, overrides)
         if not self._signals.names:
             raise InputError(f"The stream {nothing_to_read(self._channels, rates)}")
         self.positions = {at for positions in self._signals.positions.values() for at in positions}
-        self._timeline = Timeline((channel.rate for channel in self._channels), patience)
+        self._timeline = Timeline((float(channel.rate) for channel in self._channels), patience)
         self._normalisers = {name: LiveNormaliser(name) for name in self._signals.names}
         self._waiting: dict[str, deque[np.ndarray | None]] = {name: deque() for name in self._signals.names}
         self._finished = 0
@@ -68,7 +68,7 @@ class Bed:
             warnings.warn(f"{message} If they are only late, raise patience=.", InputWarning, stacklevel=2)
 
     def gap(self, seconds: float, channels: str | Iterable[str | int] | None) -> None:
-        if not (isinstance(seconds, Real) and 0 <= seconds <= LONGEST_GAP):
+        if not _is_between(seconds, 0, LONGEST_GAP):
             raise InputError(f"A gap of {seconds!r} must be a number of seconds, from 0 to a week.")
         named = [channels] if isinstance(channels, str) else channels
         positions = None if named is None else self._signals.check(dict.fromkeys(named, ()))
@@ -98,6 +98,10 @@ class Bed:
             self._finished += 1
 
 
+def _is_between(value: Any, low: float, high: float) -> bool:
+    return isinstance(value, Real) and low <= float(value) <= high
+
+
 def _as_channels(inputs: Inputs) -> list[Channel]:
     if isinstance(inputs, Mapping):
         channels = [_as_channel(label, given) for label, given in inputs.items()]
@@ -111,6 +115,8 @@ def _as_channels(inputs: Inputs) -> list[Channel]:
 def _as_channel(label: str, given: float | Channel) -> Channel:
     if isinstance(given, Channel):
         return replace(given, label=label)
-    if not (isinstance(label, str) and isinstance(given, Real) and 0.001 <= given < math.inf):
-        raise InputError(f"The channel {label!r} has the rate {given!r}. Give a label, and a rate in Hz above 0.")
+    if not (isinstance(label, str) and _is_between(given, 0.001, 1e6)):
+        raise InputError(
+            f"The channel {label!r} has the rate {given!r}. Give a label, and a rate from 0.001 Hz to 1 MHz."
+        )
     return Channel(label, exact_rate(float(given)), _UNITS.get(channel_kind(label), "uV"))

@@ -99,7 +99,7 @@ def _preprocessing(network: Recipe) -> dict[str, Any]:
 
 
 def _joined(network: Recipe, head: Head | None) -> nn.ModuleDict:
-    return nn.ModuleDict({"network": network} | ({"head": head} if head else {}))  # type: ignore[operator]
+    return nn.ModuleDict({"network": network} | ({"head": head} if head else {}))
 
 
 def _digest(description: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ class _Cursor:
     told: int = 0  # samples that the source has accounted for, by chunks and declared gaps
     filled: int = 0  # samples passed on; more than `told` where we stopped waiting
     heard: float = 0.0  # the stream's time at this channel's latest chunk
-    goes_first: bool = False  # channels are pushed in turn, and this one led
+    lead: int = 0  # its latest chunk's length, if channels are pushed in turn and this one went first
     lost: bool = False
     remainder: float = 0.5  # of a sample, left over from gaps
 
@@ -26,7 +26,7 @@ class Timeline:
     """
 
     def __init__(self, rates: Iterable[float], patience: float) -> None:
-        self._cursors = [_Cursor(float(rate)) for rate in rates]
+        self._cursors = [_Cursor(rate) for rate in rates]
         self._patience = patience
         self.now = 0.0  # seconds that the leading channel has reached
 
@@ -37,20 +37,21 @@ class Timeline:
         # Going by where chunks start lets channels take turns with chunks of any length.
         started = max((cursor.told / cursor.rate for cursor, _ in steady), default=before)
         present = max([before, *((cursor.told + count) / cursor.rate for cursor, count in steady)])
+        in_turns = any(each.told and not each.lost and at not in chunks for at, each in enumerate(cursors))
 
         missing, fresh = {}, {}
         for at, chunk in chunks.items():
             cursor = cursors[at]
             if cursor.lost:
-                start = before * cursor.rate if cursor.goes_first else present * cursor.rate - len(chunk)
-                cursor.told, cursor.lost = max(cursor.told, round(start)), False
+                end = present * cursor.rate + (min(cursor.lead, len(chunk)) if present == before else 0)
+                cursor.told, cursor.lost = max(cursor.told, round(end) - len(chunk)), False
             missing[at] = max(0, cursor.told - cursor.filled)
             fresh[at] = chunk[max(0, cursor.filled - cursor.told) :]
-            cursor.goes_first = (cursor.told + len(chunk) / 2) / cursor.rate > before
+            went_first = in_turns and (cursor.told + len(chunk) / 2) / cursor.rate > before
+            cursor.lead = len(chunk) if went_first else 0
             self._advance(cursor, len(chunk))
         for at in chunks:
             cursors[at].heard = self.now
-            cursors[at].goes_first &= len(chunks) < len(cursors)
 
         lost = [at for at, each in enumerate(cursors) if not each.lost and started - each.heard > self._patience]
         for at in lost:

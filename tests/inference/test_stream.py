@@ -142,7 +142,7 @@ def test_a_sensor_pushed_in_its_turn_returns_in_its_place(any_stager, night, qui
 
 @pytest.mark.parametrize("told_by", ["gap", "backlog"])
 def test_time_that_was_already_written_off_is_not_counted_twice(any_stager, night, told_by):
-    stream = any_stager.stream(night.rates)
+    stream = any_stager.stream(night.rates | {"Light": 1})  # never pushed, and of no use to the model
     with pytest.warns(InputWarning):
         pushes = [night.between(0, 100), *in_steps(night, 10, 100, 400, ["ECG"])]
         epochs = [epoch for chunks in pushes for epoch in stream.push(chunks)]
