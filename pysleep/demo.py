@@ -14,7 +14,6 @@ from pysleep.evaluation.report import Report
 from pysleep.io.hypnogram import Hypnogram
 from pysleep.io.scoring import read_hypnogram
 from pysleep.progress import console
-from pysleep.text import printable
 
 FOLDER = "pysleep-demo"
 PEOPLE, TEST_PEOPLE, HOURS, STEPS = 15, 5, 2.5, 200
@@ -38,7 +37,7 @@ class Demo:
 
 def run_demo(out: Path | None = None) -> Demo:
     folder = _new_folder(out)
-    console.print(printable(f"Simulating {PEOPLE} short nights in {folder}. No real recording is used."))
+    console.print(f"Simulating {PEOPLE} short nights in {folder}. No real recording is used.")
     train, test = split(simulate(folder / "nights", people=PEOPLE, hours=HOURS), TEST_PEOPLE)
     # The cache is the demo's own, so that nothing is left outside its folder.
     with TemporaryDirectory(prefix="cache-", dir=folder) as cache:

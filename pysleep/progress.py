@@ -1,12 +1,26 @@
 """Progress bars, drawn on standard error so that results can be piped."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+from pysleep.text import printable
+
+SECONDS_BETWEEN_LINES = 30
+
+
+class _PlainConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+
+console = _PlainConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 @contextmanager
@@ -20,5 +34,17 @@ def progress_bar(title: str, total: int, done: int = 0, show: bool = True) -> It
         TextColumn("{task.fields[note]}", markup=False),
     )
     with Progress(*columns, console=console, disable=not show or total <= done, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=total, completed=done, note="")
-        yield lambda note="": bar.update(task, advance=1, note=note)
+        bar.add_task(printable(title), total=total, completed=done, note="")
+        task, printed_at = bar.tasks[0], time.monotonic()
+
+        def advance(note: str = "") -> None:
+            nonlocal printed_at
+            bar.update(task.id, advance=1, note=printable(note))
+            # In a log file, such as Slurm's, the bar itself appears only when it ends.
+            is_log = show and not (console.is_interactive or console.is_jupyter)
+            if is_log and time.monotonic() - printed_at >= SECONDS_BETWEEN_LINES:
+                left = f", {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+                console.print(f"{task.description} {task.completed}/{total}{left} {task.fields['note']}".rstrip())
+                printed_at = time.monotonic()
+
+        yield advance

@@ -31,7 +31,7 @@ def show(text: object) -> None:
 
 
 def remark(text: str) -> None:
-    typer.echo(printable(text), err=True)
+    print(printable(text), file=sys.stderr)
 
 
 def show_json(content: Any) -> None:
