@@ -8,12 +8,13 @@ import torch
 
 from pysleep.errors import InputError
 from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.hybrid import Hybrid
 from pysleep.recipes.omnisleep import OmniSleep
 from pysleep.recipes.recipe import Recipe
 from pysleep.recipes.sleep2vec import Sleep2Vec
 
-RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (OmniSleep, Sleep2Vec)}
-DEFAULT_RECIPE = "omnisleep"
+RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (Hybrid, OmniSleep, Sleep2Vec)}
+DEFAULT_RECIPE = "hybrid"
 DEFAULT_SIZE = "small"
 
 
