@@ -30,6 +30,7 @@ def evaluate(
     if len(splits) > 1 or fitted is None:
         trained_on = study.labelled.draw(np.arange(len(study.nights)), protocol.label_fraction, protocol.seed)
         fitted = learner.fit(trained_on, modalities, protocol.seed)
+        fitted = fitted._replace(note=fitted.note and f"The last fit, on everyone: {fitted.note}")
 
     known = {
         run_key(method, modalities, protocol.label_fraction, protocol.seed): outcomes[name].scores

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from pysleep.errors import InputError
 from pysleep.evaluation.lbfgs import minimise
 from pysleep.models.fusion import Fusion
 from pysleep.models.heads import Head, Output
@@ -65,6 +66,10 @@ def fit_head(
 
         fit = _Fit(head.fusions[index], output, axes, alone_weight)
         own = known(sample)
+        if len(own.labels) == 0:
+            raise InputError(
+                f"No training night has both a label of {output.name!r} and {' or '.join(head.modalities)}."
+            )
         penalty = _choose_penalty(fit, own, _LEAST_GAIN_OVER_PEOPLE if folds_by_person else _LEAST_GAIN_OVER_TIME)
         fit.solve_in_memory(own, penalty, tolerance=1e-6)
         if share < 1:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pysleep.data.cache_folder import make_room
 from pysleep.data.normaliser import Track
 from pysleep.inference.features import Features
 from pysleep.progress import progress_bar
@@ -56,6 +57,7 @@ class FeatureStore:
         self.extract, self.labels, self.modalities, self.width, self.title = extract, labels, modalities, width, title
         size = 4 * sum(map(len, labels)) * len(modalities) * width
         self._dtype = torch.float32 if size <= _SINGLE_PRECISION_BYTES else torch.float16
+        self._folder = folder
         # Plain reads, not a memory map, whose pages would count against the process.
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -63,6 +65,9 @@ class FeatureStore:
 
     def fill(self, wanted: Iterable[tuple[int, View]]) -> None:
         missing = sorted(set(wanted) - self._index.keys(), key=lambda key: key[0])
+        if missing and self._folder:
+            rows = sum(len(self.labels[night]) // view.stride for night, view in missing)
+            make_room(self._folder, rows * len(self.modalities) * self.width * self._dtype.itemsize)
         with progress_bar(self.title, len(missing), show=bool(self.title)) as advance:
             for night, view in missing:
                 self._add(night, view)

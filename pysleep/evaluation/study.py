@@ -98,6 +98,10 @@ class Study:
 
         self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
         self.scratch = self.prepared.folder
+        if len(self.prepared.failures):
+            self.notes.append(
+                f"{len(self.prepared.failures)} labelled nights gave no usable signal, and were left out."
+            )
         held = _held(model, self.prepared)
         for names in (self.modalities, *self.modality_sets):
             if not held[list(names)].any(axis=None):

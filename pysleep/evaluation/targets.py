@@ -14,7 +14,7 @@ from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.io.hypnogram import EPOCH_SECONDS, STAGES
 from pysleep.io.recordings import open_recording
 from pysleep.io.scoring import read_events
-from pysleep.io.tables import column_key, is_missing
+from pysleep.io.tables import column_key, is_missing, to_number
 from pysleep.models.heads import Output, Task
 from pysleep.progress import progress_bar
 
@@ -156,7 +156,7 @@ def _read_column(nights: pd.DataFrame, name: str) -> tuple[Output, np.ndarray]:
 
     texts = nights.iloc[:, known.index(column)].astype("string").fillna("").str.strip()
     folded = texts.str.casefold().where(lambda values: ~(values.isin(_UNKNOWN) | values.map(is_missing).astype(bool)))
-    numbers = pd.to_numeric(folded, errors="coerce").to_numpy(float, na_value=np.nan)
+    numbers = np.array([to_number(text) if isinstance(text, str) else None for text in folded], float)
     is_number, given = np.isfinite(numbers), folded.notna().to_numpy()
     stray = given & ~is_number
     if stray.any() and (kind == "number" or (is_number.any() and not kind)):

@@ -1,6 +1,11 @@
+import copy
+
+import numpy as np
+import pytest
 import torch
 
 import pysleep
+from pysleep.evaluation import tuning
 
 QUICK = {"steps": 6, "validations": 2, "batch_size": 2, "precision": "fp32", "baselines": False}
 
@@ -9,11 +14,15 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in zip(first.parameters(), second.parameters(), strict=True))
 
 
-def test_it_learns_what_the_frozen_encoder_misses(model, nights, tmp_path):
-    scored = nights.assign(event_file=nights.path)
-    settings = {"steps": 60, "learning_rate": 2e-3, "validations": 3, "precision": "fp32", "baselines": "band_power"}
-    report = pysleep.finetune(model, scored[:6], "event:Apnea", test=scored[6:], modalities="resp", **settings)
-    assert report.metrics["auroc"] > report.baselines["probe"]["auroc"]
+def test_it_fits_labels_that_the_frozen_encoder_cannot(model, nights, tmp_path):
+    common, settings = {"test": nights[4:5], "modalities": "eeg"}, QUICK | {"steps": 40, "batch_size": 4}
+    report = pysleep.finetune(model, nights[:4], early_stopping=False, **common, **settings)
+    frozen = pysleep.probe(model, nights[:4], baselines=False, **common).model
+    truth = np.array([pysleep.read_hypnogram(path).stages for path in nights.hypnogram[:4]])
+    before, after = (
+        np.mean([each.predict(path).stages for path in nights.path[:4]] == truth) for each in (frozen, report.model)
+    )
+    assert after > before + 0.05
     assert same_weights(model.network, model.untrained().network)  # the caller's model is as it was
     report.model.save(tmp_path)
     assert same_weights(pysleep.load(tmp_path).network, report.model.network)
@@ -49,3 +58,19 @@ def test_with_nobody_to_hold_out_the_probe_is_kept(model, nights):
     report = pysleep.finetune(model, nights[:1], test=nights[1:2], modalities="emg", **QUICK)
     assert same_weights(model.network, report.model.network)
     assert "early_stopping=False" in str(report)
+
+
+@pytest.mark.parametrize("everyone_again", [True, False])
+def test_the_weights_kept_are_those_of_the_best_step(model, nights, monkeypatch, everyone_again):
+    losses, weights = iter([1.0, 0.9, 0.5, 0.7]), []
+
+    def scripted_loss(self, objective, held_out):
+        weights.append(copy.deepcopy(objective.network))
+        return next(losses)
+
+    monkeypatch.setattr(tuning.FineTuner, "_loss", scripted_loss)
+    monkeypatch.setattr(tuning, "_PEOPLE_TO_SPARE", 40 if everyone_again else 0)
+    common = {"test": nights[3:4], "modalities": "emg", **QUICK, "validations": 3}
+    report = pysleep.finetune(model, nights[:3], **common)
+    assert "4 steps of fine-tuning took the loss on held-out subjects from 1.000 to 0.500" in str(report)
+    assert [same_weights(each, report.model.network) for each in weights] == [False, False, not everyone_again, False]
