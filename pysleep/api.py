@@ -19,8 +19,9 @@ from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.recipe import Recipe
 from pysleep.training.curves import plot_curves
 from pysleep.training.distributed import join_ranks, on_first_rank, require_agreement
-from pysleep.training.pretraining import Pretraining, read_settings, weights_digest
+from pysleep.training.pretraining import Pretraining, weights_digest
 from pysleep.training.run_folder import RunFolder
+from pysleep.training.settings_file import read_settings
 
 Folder = str | Path | None
 

@@ -2,11 +2,9 @@
 
 import hashlib
 import math
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,13 +26,6 @@ FEWEST_PEOPLE_TO_HOLD_OUT = 5
 FEWEST_STEPS = 100
 # A CPU gains nothing from a large batch, and a laptop has little memory to spare.
 CPU_ACTIVATION_BYTES = 1 << 30
-
-
-def read_settings(path: str | Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not a readable TOML file of settings: {error}") from error
 
 
 def weights_digest(network: Recipe) -> str:

@@ -234,11 +234,10 @@ def test_spread_and_rank():
 @every_recipe
 def test_collapse_is_said_and_logged(nights, recipe):
     model = short_run(only(nights[:2], "eeg", "eog"), recipe, steps=0)
-    with torch.no_grad():  # with no gain, a norm's output is its bias whatever comes in
-        for name, module in model.network.named_modules():
-            if isinstance(module, torch.nn.LayerNorm) and name.startswith(("encoders.eeg", "backbone")):
-                module.weight.zero_()
-                module.bias.normal_()
+    with torch.no_grad():  # with no weights, a layer's output is its bias whatever comes in
+        for name, tensor in model.network.named_parameters():
+            if ".eog." not in name:
+                tensor.fill_(name.endswith("bias"))
     with pytest.warns(CollapseWarning) as caught:
         log = short_run(only(nights[:2], "eeg", "eog"), None, None, init=model, steps=1).log
     assert "eeg embeddings have collapsed" in str(caught[0].message)
