@@ -128,7 +128,8 @@ def read_epochs(
 
 def to_half(samples: np.ndarray) -> np.ndarray:
     """The same as `astype(np.float16)` on float32 samples, in vector code: NumPy converts one value at a time."""
-    return _core.half_bits(np.require(samples, np.float32, "CA").ravel()).view(np.float16).reshape(samples.shape)
+    flat = np.require(samples, np.float32, ["C", "A"]).ravel()
+    return _core.half_bits(flat).view(np.float16).reshape(samples.shape)
 
 
 def _fields(name: Any, wanted: Signal | Number | None) -> "_core._Signal":

@@ -81,4 +81,4 @@ def _as_samples(chunk: "ArrayLike") -> np.ndarray:
     array = np.asarray(chunk)
     if array.ndim != 1 or array.dtype.kind not in "iuf":
         raise InputError(f"samples must be a one-dimensional array of real numbers, not {array.dtype} {array.shape}")
-    return np.require(array, np.float32, "CA")
+    return np.require(array, np.float32, ["C", "A"])
