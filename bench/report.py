@@ -94,10 +94,10 @@ class Report:
         figure = Figure(figsize=(11, 1 + 0.25 * len(bars)), layout="constrained")
         axes = figure.subplots()
         colours = ["tab:blue" if each.candidate == OURS else "silver" for each, _ in bars]
-        drawn = axes.barh(range(len(bars)), [ratio for _, ratio in bars], color=colours, log=True)
+        drawn = axes.barh(range(len(bars)), [ratio for _, ratio in bars], color=colours)
         axes.bar_label(drawn, [_duration(each.seconds) for each, _ in bars], padding=3, fontsize=8)
         axes.set_yticks(range(len(bars)), [f"{each.case}: {each.candidate}" for each, _ in bars], fontsize=8)
-        axes.set(xlabel="Time over the fastest of its case", ylim=(len(bars), -1), xlim=(0.5, 2 * axes.get_xlim()[1]))
+        axes.set(xlabel="Time over the fastest of its case", ylim=(len(bars), -1), xlim=(0, 1.1 * axes.get_xlim()[1]))
         axes.set_title(self.machine.get("gpu", self.machine["cpu"]))
         figure.savefig(self.folder / "results.png", dpi=120)
 
