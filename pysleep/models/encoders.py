@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.models.roformer import LayerSpec, RoFormer
 
-EPOCH_SECONDS = 30
 # Signals have unit spread, so this is 50 dB down: under what bf16 and most amplifiers resolve.
 POWER_FLOOR = 1e-5
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from pysleep.data.batch import Batch
-from pysleep.models.encoders import EPOCH_SECONDS, PatchEncoder, PatchSpec
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.models.encoders import PatchEncoder, PatchSpec
 from pysleep.models.fusion import masked_mean
 from pysleep.models.roformer import Layer
 from pysleep.recipes.augment import shift_in_time

@@ -1,14 +1,24 @@
 """Random batches and tiny networks, for tests that need no files."""
 
+import copy
+from dataclasses import fields
+
 import torch
 
 from pysleep.data.batch import Batch
-from pysleep.recipes import configure
+from pysleep.recipes import RECIPES, configure
 
 
 def tiny_network(recipe, modalities=None, **settings):
     method, config = configure(recipe, "tiny", {"dropout": 0.0} | settings)
     return method.untrained(config, modalities)
+
+
+def unaugmented_network(recipe, modalities=None):
+    """Random draws depend on the batch's shape, so they are off where batches of two shapes are compared."""
+    off = {"mask_fraction": 0.0, "shift_seconds": 0.0, "gain_jitter": 0.0, "regrid": False}
+    known = {field.name for field in fields(RECIPES[recipe].Config)}
+    return tiny_network(recipe, modalities, **{name: off[name] for name in off.keys() & known})
 
 
 def people(person, site=None, sex=None, age=None):
@@ -38,7 +48,7 @@ def random_batch(network, windows=4, epochs=8, modalities=None, holes=0.2, seed=
 
 def loss_and_gradients(network, batch):
     torch.manual_seed(0)
-    network.train().zero_grad()
+    network = copy.deepcopy(network).train()  # a recipe may keep running statistics
     terms = network(batch)
     terms["loss"].backward()
     gradients = {
