@@ -20,7 +20,8 @@ from pysleep.data.normaliser import Track
 from pysleep.data.scan import row_overrides
 from pysleep.data.workers import in_workers
 from pysleep.errors import InputError, SkippedNightWarning
-from pysleep.io.derivations import EPOCH_SECONDS, MADE_FROM, check_rates
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.derivations import MADE_FROM, check_rates
 from pysleep.io.montage import SOURCES
 from pysleep.io.recordings import is_raw
 from pysleep.progress import console, progress_bar

@@ -8,7 +8,7 @@ from scipy import fft, signal
 
 from pysleep.data.normaliser import Track, affine
 from pysleep.inference.features import Features
-from pysleep.io.hypnogram import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 
 _FAST_EDGES = (0.5, 2, 4, 8, 12, 16, 30, 45)  # Hz
 _SLOW_EDGES = (0.005, 0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from pysleep.evaluation.methods import Predictions
 from pysleep.evaluation.metrics import Scores, defined_mean, measure, resampling
 from pysleep.evaluation.splits import Labelled
-from pysleep.io.hypnogram import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.models.heads import Output, Task
 
 LOWER_IS_BETTER = ("mae", "rmse", "calibration_error")

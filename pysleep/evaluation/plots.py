@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, NullLocator
 from sklearn.metrics import roc_curve
 
 from pysleep.evaluation.outcome import Pairs
-from pysleep.io.hypnogram import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 
 _COLOURS = {"model": "#1b5fa8", "probe": "#7fb2e0", "untrained": "#8c8c8c", "band_power": "#e08e0b"}
 _COLOURS |= {"demographics": "#8e5fb0"}

@@ -11,7 +11,8 @@ import pandas as pd
 
 from pysleep.data.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
-from pysleep.io.hypnogram import EPOCH_SECONDS, STAGES
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.hypnogram import STAGES
 from pysleep.io.recordings import open_recording
 from pysleep.io.scoring import read_events
 from pysleep.io.tables import column_key, is_missing, to_number

@@ -17,7 +17,7 @@ from pysleep.inference.nights import nothing_to_read
 from pysleep.inference.timeline import Timeline
 from pysleep.io.array_recording import exact_rate
 from pysleep.io.channel_names import channel_kind
-from pysleep.io.derivations import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.edf import Channel
 from pysleep.io.montage import Overrides
 from pysleep.io.signals import Finished, SignalStream

@@ -8,7 +8,7 @@ import pandas as pd
 from pysleep.data.normaliser import Track, make_track
 from pysleep.data.scan import row_overrides
 from pysleep.errors import InputError
-from pysleep.io.derivations import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.edf import Channel
 from pysleep.io.montage import Overrides, check_overrides
 from pysleep.io.recordings import Recording, open_recording

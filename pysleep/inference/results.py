@@ -9,7 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pysleep.io.hypnogram import EPOCH_SECONDS, UNSCORED, Hypnogram
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.hypnogram import UNSCORED, Hypnogram
 from pysleep.io.hypnogram.exports import PROBABILITY_PREFIX
 from pysleep.models.fusion import masked_mean
 from pysleep.models.heads import Task

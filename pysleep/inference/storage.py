@@ -14,7 +14,7 @@ from pysleep.data.normaliser import ABSOLUTE_SCALES, TRAILING_EPOCHS
 from pysleep.errors import InputError
 from pysleep.files import replacing
 from pysleep.inference.subjects import SeenSubjects
-from pysleep.models.encoders import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.models.heads import Head, Output, Task
 from pysleep.recipes import find_recipe
 from pysleep.recipes.recipe import CLIP, Recipe

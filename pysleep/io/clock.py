@@ -1,7 +1,8 @@
-"""Times of day, which wrap at midnight."""
+"""The length of an epoch, and times of day, which wrap at midnight."""
 
 import datetime
 
+EPOCH_SECONDS = 30
 DAY_SECONDS = 86_400
 NO_DATE = datetime.date(1985, 1, 1)  # what an anonymised EDF header holds
 

@@ -10,12 +10,12 @@ import numpy as np
 from pysleep.errors import InputError
 from pysleep.io.beats import BeatIntervals
 from pysleep.io.breathing import BreathingFilter
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.edf import Channel, Signal
 from pysleep.io.levels import IBI, SPO2, LevelCleaner
 from pysleep.io.montage import SOURCES
 from pysleep.io.qrs import LOWEST_ECG_RATE
 
-EPOCH_SECONDS = 30
 # Each name's sources, best first.
 MADE_FROM = {source: (source,) for source in SOURCES} | {
     "belt": ("abdomen", "thorax"),

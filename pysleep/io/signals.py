@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pysleep.errors import InputError, InputWarning
-from pysleep.io.derivations import EPOCH_SECONDS, Derivation, check_rates, derivations
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.derivations import Derivation, check_rates, derivations
 from pysleep.io.edf import Channel, Epochs, Signal, microvolts_per_unit
 from pysleep.io.montage import Overrides, choose_channels, choose_montage
 from pysleep.io.recordings import Recording, open_recording

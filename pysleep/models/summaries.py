@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pysleep.models.encoders import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 
 FAST_BANDS_HZ = (0.4, 1, 2, 4, 8, 10, 12, 15, 20, 30, 45)
 SLOW_BANDS_PER_EPOCH = (1, 2, 3, 4, 6, 8, 11, 15, 22, 35, 60)

@@ -10,7 +10,8 @@ import pyedflib
 from pysleep.data.simulator.physiology import Night, draw_night, draw_person
 from pysleep.data.simulator.sites import Trace, draw_site, record
 from pysleep.errors import InputError
-from pysleep.io.hypnogram import EPOCH_SECONDS, STAGES
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.hypnogram import STAGES
 from pysleep.progress import progress_bar
 
 _DIGITAL_MIN, _DIGITAL_MAX = -32768, 32767

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from pysleep.data.simulator.noise import drift, happenings
-from pysleep.io.hypnogram import EPOCH_SECONDS, STAGES
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.hypnogram import STAGES
 
 WAKE, N1, N2, N3, REM = range(5)
 _CYCLE_EPOCHS = 180

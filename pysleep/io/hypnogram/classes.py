@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-EPOCH_SECONDS = 30
 UNSCORED = -1
 STAGES = ("W", "N1", "N2", "N3", "REM")
 CLASS_SETS = (STAGES, ("W", "Light", "Deep", "REM"), ("W", "NREM", "REM"), ("W", "Sleep"))  # finest first

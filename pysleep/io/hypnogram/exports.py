@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.clock import NO_DATE, later
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS, STAGES, runs
+from pysleep.io.clock import EPOCH_SECONDS, NO_DATE, later
+from pysleep.io.hypnogram.classes import STAGES, runs
 
 if TYPE_CHECKING:
     import pandas as pd

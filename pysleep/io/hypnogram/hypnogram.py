@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pysleep.errors import InputError
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.files import FilePath, new_file
 from pysleep.io.hypnogram import exports
-from pysleep.io.hypnogram.classes import CLASS_SETS, EPOCH_SECONDS, STAGES, UNSCORED, class_index
+from pysleep.io.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
 from pysleep.io.hypnogram.statistics import sleep_statistics
 from pysleep.io.tables import write_table
 

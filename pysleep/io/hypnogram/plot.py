@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 
-from pysleep.io.clock import seconds_of_day
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS, UNSCORED, runs
+from pysleep.io.clock import EPOCH_SECONDS, seconds_of_day
+from pysleep.io.hypnogram.classes import UNSCORED, runs
 
 if TYPE_CHECKING:
     from pysleep.io.hypnogram.hypnogram import Hypnogram

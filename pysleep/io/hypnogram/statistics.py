@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS, UNSCORED, runs
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.hypnogram.classes import UNSCORED, runs
 
 _MINUTES = EPOCH_SECONDS / 60
 _PERSISTENT_SLEEP_MINUTES = 5

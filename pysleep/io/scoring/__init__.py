@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pysleep.io.clock import later
+from pysleep.io.clock import EPOCH_SECONDS, later
 from pysleep.io.edf import Header
-from pysleep.io.hypnogram import EPOCH_SECONDS, Hypnogram
+from pysleep.io.hypnogram import Hypnogram
 from pysleep.io.recordings import open_recording
 from pysleep.io.scoring.alignment import Start, check_fit, find_shift, start_time
 from pysleep.io.scoring.formats import read_entries

@@ -6,9 +6,8 @@ import warnings
 import numpy as np
 
 from pysleep.errors import InputError, InputWarning
-from pysleep.io.clock import DAY_SECONDS, seconds_of_day
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, seconds_of_day
 from pysleep.io.edf import Header
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS
 from pysleep.io.scoring.entries import MAX_DAYS, Clock, Entries, header_clock, is_placeholder
 from pysleep.io.scoring.staging import Spans
 from pysleep.io.scoring.times import parse_time

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.clock import DAY_SECONDS, NO_DATE
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, NO_DATE
 
 MAX_DAYS = 31
 

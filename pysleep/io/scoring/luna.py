@@ -3,8 +3,7 @@
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.clock import DAY_SECONDS
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS
 from pysleep.io.scoring.entries import Entries
 from pysleep.io.scoring.times import Column, clock_onsets
 from pysleep.io.tables import to_number

@@ -8,7 +8,8 @@ from itertools import compress
 import numpy as np
 
 from pysleep.errors import InputError, InputWarning
-from pysleep.io.hypnogram.classes import CLASS_SETS, EPOCH_SECONDS, STAGES, UNSCORED, class_index
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
 from pysleep.io.scoring.entries import Entries
 from pysleep.io.scoring.stage_names import EVENT, NO_STAGE, StageNames, is_disturbance, tables_that_fit, to_code
 

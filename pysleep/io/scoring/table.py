@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.clock import DAY_SECONDS, later
-from pysleep.io.hypnogram.classes import CLASS_NAMES, CLASS_SETS, EPOCH_SECONDS
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, later
+from pysleep.io.hypnogram.classes import CLASS_NAMES, CLASS_SETS
 from pysleep.io.hypnogram.exports import CLASSES_COLUMN, CLOCK_COLUMN, PROBABILITY_PREFIX
 from pysleep.io.scoring.entries import Clock, Entries, stage_list
 from pysleep.io.scoring.stage_names import StageNames

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.scoring.entries import Entries
 
 

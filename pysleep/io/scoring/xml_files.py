@@ -8,7 +8,7 @@ import defusedxml.ElementTree
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.hypnogram.classes import EPOCH_SECONDS
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.scoring.entries import Entries, stage_list
 from pysleep.io.scoring.stage_names import NO_STAGE, StageNames
 from pysleep.io.tables import to_number
