@@ -3,6 +3,7 @@
 It takes a cache-sized block of sequences at a time, and rotates by a batched product with one matrix per position.
 """
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -17,10 +18,14 @@ ELEMENTS_PER_THREAD = 2**17  # of a block's queries
 
 
 def blocked_attention(qkv: Tensor, key_valid: Tensor | None) -> Tensor:
+    if key_valid is not None and key_valid.all():  # on a CPU, asking waits for nothing
+        key_valid = None
     with torch.autocast("cpu", enabled=False):
         return _BlockedAttention.apply(qkv, key_valid, torch.is_grad_enabled() and qkv.requires_grad)
 
 
+@cache
+@torch.inference_mode(False)  # training may follow
 def _rotations(length: int, size: int, device: torch.device) -> Tensor:
     """(T, D, D). Queries and keys each take half of the scores' scale from it."""
     cos, sin = (x.diag_embed() for x in (rotary_table(length, size, torch.float32, device) * size**-0.25).chunk(2, -1))

@@ -155,7 +155,7 @@ def test_autocast_sets_the_dtype(backend):
 def test_training_can_follow_inference(backend):
     qkv = random(1, 3, 3, 1, 22)  # a head size whose table nothing else has cached
     with torch.inference_mode():
-        expected = reference(qkv)
+        expected = rotary_attention(qkv, backend=backend)
     for attend in (reference, partial(rotary_attention, backend=backend)):
         torch.testing.assert_close(differentiate(attend, qkv)[0], expected)
 
