@@ -1,24 +1,16 @@
 """Random batches and tiny networks, for tests that need no files."""
 
 import copy
-from dataclasses import fields
 
 import torch
 
 from pysleep.data.batch import Batch
-from pysleep.recipes import RECIPES, configure
+from pysleep.recipes import configure
 
 
 def tiny_network(recipe, modalities=None, **settings):
     method, config = configure(recipe, "tiny", {"dropout": 0.0} | settings)
     return method.untrained(config, modalities)
-
-
-def unaugmented_network(recipe, modalities=None):
-    """Random draws depend on the batch's shape, so they are off where batches of two shapes are compared."""
-    off = {"mask_fraction": 0.0, "shift_seconds": 0.0, "gain_jitter": 0.0, "regrid": False}
-    known = {field.name for field in fields(RECIPES[recipe].Config)}
-    return tiny_network(recipe, modalities, **{name: off[name] for name in off.keys() & known})
 
 
 def people(person, site=None, sex=None, age=None):

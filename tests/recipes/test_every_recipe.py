@@ -6,9 +6,15 @@ from torch.testing import assert_close
 
 from pysleep.recipes import RECIPES, configure
 from pysleep.training.step import Stepper
-from tests.recipes.batches import loss_and_gradients, random_batch, tiny_network, unaugmented_network
+from tests.recipes.batches import loss_and_gradients, random_batch, tiny_network
 
 every_recipe = pytest.mark.parametrize("recipe", RECIPES)
+
+
+@pytest.fixture
+def fixed_draws(monkeypatch):
+    """Random draws depend on a batch's shape, so they are fixed where batches of two shapes are compared."""
+    monkeypatch.setattr("pysleep.recipes.ranks.uniform", lambda *shape, device: torch.full(shape, 0.7, device=device))
 
 
 def parameters(recipe, size):
@@ -42,8 +48,8 @@ def test_what_invalid_epochs_hold_changes_nothing(recipe):
 
 
 @every_recipe
-def test_windows_with_nothing_valid_are_no_negatives(recipe):
-    network = unaugmented_network(recipe)
+def test_windows_with_nothing_valid_are_no_negatives(recipe, fixed_draws):
+    network = tiny_network(recipe, mask_fraction=0.0, shift_seconds=0.0)
     padded = random_batch(network, windows=6)
     for valid in padded.valid.values():
         valid[4:] = False
@@ -52,8 +58,8 @@ def test_windows_with_nothing_valid_are_no_negatives(recipe):
 
 
 @pytest.mark.parametrize("recipe", ["omnisleep", "sleep2vec"])
-def test_padding_a_window_changes_nothing(recipe):
-    network = unaugmented_network(recipe)
+def test_padding_a_window_changes_nothing(recipe, fixed_draws):
+    network = tiny_network(recipe, mask_fraction=0.0, shift_seconds=0.0)
     padded = random_batch(network, epochs=12)
     for valid in padded.valid.values():
         valid[:, 8:] = False
@@ -62,8 +68,8 @@ def test_padding_a_window_changes_nothing(recipe):
 
 
 @pytest.mark.parametrize("recipe", [name for name in RECIPES if name != "sleep2vec"])
-def test_an_absent_modality_is_as_if_it_had_never_been_asked_for(recipe):
-    network = unaugmented_network(recipe, ["eeg", "eog", "ecg"])
+def test_an_absent_modality_is_as_if_it_had_never_been_asked_for(recipe, fixed_draws):
+    network = tiny_network(recipe, ["eeg", "eog", "ecg"], mask_fraction=0.0, shift_seconds=0.0)
     batch = random_batch(network)
     batch.valid["ecg"][:] = False
     terms, gradients = loss_and_gradients(network, batch)
