@@ -45,7 +45,7 @@ def assert_resumes(nights, recipe, out, expected, from_step):
         resumed = short_run(nights, recipe, out=out)
     assert taken == list(range(from_step, 6))
     assert_identical(resumed, expected)
-    assert_identical(pysleep.load(out), expected)
+    assert_identical(pysleep.load(out, "cpu"), expected)
     logged = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
     assert [(row["step"], row["loss"]) for row in logged] == [(row["step"], row["loss"]) for row in expected.log]
     assert contents(out).keys() == {"run.json", "metrics.jsonl", "config.json", "model.safetensors"}
