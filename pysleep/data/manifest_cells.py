@@ -22,7 +22,13 @@ _SEXES = dict.fromkeys(("f", "female", "woman", "w", "girl", "femme", "weiblich"
 _NEITHER_SEX = ("o", "other", "u", "unknown", "x", "d", "diverse", "intersex", "non-binary", "not reported")
 _AGE = re.compile(r"[>≥]?=?\s*(.+?)\s*\+?\s*(y|yo|yrs?|years?)?", re.IGNORECASE)  # 89+ and >89 hide the oldest
 _NUMERIC_ID = re.compile(r"0\d+|\d{16,}")  # digits that a number would change
-_AGE_UNITS_PER_YEAR = {"month": 12, "week": 365.25 / 7, "day": 365.25}
+# The first that a heading matches counts. The singular must stand alone, or `Age (on study day)` would be in days.
+_AGE_UNITS_PER_YEAR = {
+    r"year": 1,
+    r"months|\b(mos?|mths?)\b|[(\[](in )?month[)\]]": 12,
+    r"weeks|\bwks?\b|[(\[](in )?week[)\]]": 365.25 / 7,
+    r"days|[(\[](in )?d(ay)?[)\]]": 365.25,
+}
 
 
 def texts(column: pd.Series) -> pd.Series:
@@ -42,7 +48,7 @@ def stage_codes(column: pd.Series) -> pd.Series:
 
 
 def ages(column: pd.Series, heading: str, where: str) -> pd.Series:
-    per_year = next((count for unit, count in _AGE_UNITS_PER_YEAR.items() if unit in heading.lower()), 1)
+    per_year = next((count for unit, count in _AGE_UNITS_PER_YEAR.items() if re.search(unit, heading.lower())), 1)
 
     def years(text: str) -> float | None:
         if text.lower() == "unknown":

@@ -182,3 +182,11 @@ def test_real_subject_sheets(real_data):
 
     bids = read_manifest(real_data / "annotations/bids/participants.tsv")
     assert (bids["subject"].nunique(), bids["pid"].nunique(), bids["age"].isna().sum()) == (128, 100, 1)
+
+
+@pytest.mark.parametrize(
+    ("note", "years"),
+    [("in months", 2), ("mo", 2), ("wk", 24 * 7 / 365.25), ("d", 24 / 365.25), ("on study day", 24), ("birthday", 24)],
+)
+def test_the_unit_of_age_is_taken_from_its_heading(note, years):
+    assert clean_table(pd.DataFrame({f"Age ({note})": [24]}))["age"][0] == pytest.approx(years)
