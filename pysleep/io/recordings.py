@@ -50,7 +50,8 @@ def open_recording(source: Any) -> Recording:
         return MneRecording(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A recording is a path or an mne.io.Raw, not a {type(source).__name__}.")
-    return WfdbRecording(Path(source)) if _is_wfdb(source) else EdfRecording(Path(source))
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's own raises on a name such as ~night.edf)
+    return WfdbRecording(path) if _is_wfdb(path) else EdfRecording(path)
 
 
 def source_files(path: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:

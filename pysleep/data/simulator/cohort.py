@@ -44,7 +44,7 @@ def simulate(
     ):
         if not least <= value < np.inf:
             raise InputError(f"{name} must be at least {least:.3g}, not {value}")
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     manifest = folder / "nights.csv"
     names = {
         (person, night): f"sim{person + 1:03}-night{night + 1}"

@@ -8,6 +8,7 @@ from scipy.signal import welch
 from pysleep.data.simulator import chest, simulate
 from pysleep.data.simulator.physiology import N1, N3, REM, STAGES, WAKE, draw_night, draw_person
 from pysleep.errors import InputError
+from pysleep.io.recordings import open_recording
 
 
 def read(path, label):
@@ -108,3 +109,10 @@ def test_nothing_is_overwritten_unasked(tmp_path):
 def test_bad_arguments_are_named(tmp_path, bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         simulate(tmp_path, **bad)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    assert simulate("~/psg", people=1, hours=0.05) == tmp_path / "psg/nights.csv"
+    assert open_recording("~/psg/sim001-night1.edf").header.duration == 180
