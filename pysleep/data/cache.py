@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -17,6 +18,7 @@ from pysleep.data.cache_entry import Entry, Outcome, describe, fill, find_entry
 from pysleep.data.cache_folder import cache_folder, cache_info, clear_cache, make_room
 from pysleep.data.night_file import Summary, map_night, night_bytes
 from pysleep.data.normaliser import Track
+from pysleep.data.repairs import tell_repairs
 from pysleep.data.scan import row_overrides
 from pysleep.data.workers import in_workers
 from pysleep.errors import InputError, SkippedNightWarning
@@ -145,13 +147,15 @@ def _fill_missing(
     workers = workers or min(cpu_count(), _MOST_WORKERS, int(hours[list(missing)].sum() // _HOURS_PER_WORKER))
 
     filled: dict[int, Summary | str] = {}
-    with progress_bar("Caching", len(missing)) as advance:
+    repairs: list[tuple[str, type[Warning]]] = []
+    with ExitStack() as stack:
+        stack.callback(tell_repairs, repairs)  # also if interrupted: a night that is cached does not tell them again
+        advance = stack.enter_context(progress_bar("Caching", len(missing)))
         # Nights that another process is filling are skipped at first, so that the work is shared.
         for wait in (False, True):
             remaining = {row: entry for row, entry in missing.items() if row not in filled}
             for row, outcome in _fill_each(remaining, wait, 0 if wait else workers):
-                for message, category in outcome.warnings:
-                    warnings.warn(message, category, stacklevel=3)
+                repairs += outcome.warnings
                 if outcome.result is not None:
                     filled[row] = outcome.result
                     advance()

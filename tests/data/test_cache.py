@@ -208,6 +208,14 @@ def test_a_kill_loses_nothing_finished(nights, tmp_path, cache, reads):
     assert not list(cache.rglob("*.partial"))
 
 
+def test_a_repair_that_many_nights_need_is_one_warning(nights, cache):
+    for path in nights["path"]:
+        os.truncate(path, Path(path).stat().st_size - 100)
+    with pytest.warns(InputWarning, match=r"night0\.edf: .*in 2 more: night1\.edf, night2\.edf") as caught:
+        prepare_cache(nights, RATES, cache)
+    assert len(caught) == 1
+
+
 def test_workers_need_no_main_guard_and_their_warnings_arrive(nights, tmp_path, cache, reads):
     path = nights["path"][2]
     os.truncate(path, Path(path).stat().st_size - 100)
