@@ -1,8 +1,7 @@
 """A cohort as a table with a row per night."""
 
 import re
-import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,14 @@ import pandas as pd
 
 from pysleep.data.cohort import labels
 from pysleep.data.cohort.columns import COLUMNS, FINDINGS, as_text, is_scanned, set_aside, texts
+from pysleep.data.cohort.copies import find_lookalikes, mark_duplicates
 from pysleep.data.cohort.discovery import gather
 from pysleep.data.cohort.people import add_people
+from pysleep.data.cohort.person_ids import tell_of_shared_ids
 from pysleep.data.cohort.settings import overrides_by_site
 from pysleep.data.cohort.survey import Survey, survey
 from pysleep.data.cohort.wording import some
+from pysleep.data.repairs import tell_repairs
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.montage import SOURCES, UNUSED, check_overrides, choose_channels, describe
 from pysleep.progress import progress_bar
@@ -57,16 +59,18 @@ def scan(
     table = pd.concat(tables, ignore_index=True)
 
     surveys = _survey_all(table["path"].tolist(), progress)
-    if not is_scanned(table) and (repairs := [repair for night in surveys for repair in night.repairs]):
-        warnings.warn(some(repairs), InputWarning, stacklevel=2)
-    table = table if is_scanned(table) else set_aside(table, _measurements(table, surveys))
-    originals = _originals(surveys)
-    add_people(table, folders, originals, metadata, metadata_key, subject)
+    if is_new := not is_scanned(table):
+        tell_repairs((repair, InputWarning) for night in surveys for repair in night.repairs)
+        table = set_aside(table, _measurements(table, surveys))
+    lookalikes = find_lookalikes(surveys)
+    add_people(table, folders, lookalikes, metadata, metadata_key, subject)
+    if is_new:
+        tell_of_shared_ids(table)
     _add_channels(table, surveys, channels)
     labels.add_hypnograms(table, pairings, check_scoring, progress)
     labels.add_stage_settings(table, stage_codes, stage_column)
     labels.check_scoring(table, check_scoring, progress)
-    _mark_duplicates(table, originals)
+    mark_duplicates(table, lookalikes, progress)
 
     if isinstance(data, str | Path) and Path(data).expanduser().is_dir() and table["problem"].notna().all():
         raise InputError(f"{data}: none of its {len(table)} recordings is usable. The first: {table['problem'][0]}")
@@ -76,7 +80,7 @@ def scan(
     return table.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(table) else table
 
 
-def row_overrides(row: Mapping[str, Any] | pd.Series) -> dict[str, str | None]:
+def row_overrides(row: Mapping[Any, Any] | pd.Series) -> dict[str, str | None]:
     """The channel choices in one row of a scanned table, so that reading uses exactly what the table shows."""
     return check_overrides({source: text for source in SOURCES if (text := as_text(row.get(source)))})
 
@@ -97,12 +101,6 @@ def _measurements(table: pd.DataFrame, surveys: list[Survey]) -> list[str]:
     return [
         name for name, cells in columns.items() if cells and all(map(_VALUE.fullmatch, cells)) and not cells & known
     ]
-
-
-def _originals(surveys: list[Survey]) -> list[int]:
-    """For each night, the first that holds the same recording."""
-    first: dict[Hashable, int] = {}
-    return [row if night.problem else first.setdefault(night.identity, row) for row, night in enumerate(surveys)]
 
 
 def _add_channels(table: pd.DataFrame, surveys: list[Survey], channels: Mapping[str, Any] | None) -> None:
@@ -130,17 +128,3 @@ def _choose(night: Survey, overrides: dict[str, str | None]) -> dict[str, str]:
         found = some((f"{channel.label} ({float(channel.rate):g} Hz)" for channel in night.channels), 20)
         return cells | {"problem": f"no usable channel among {found}; name them with channels="}
     return cells | {source: describe(signal, night.channels) for source, signal in chosen.items()}
-
-
-def _mark_duplicates(table: pd.DataFrame, originals: list[int]) -> None:
-    """Keep one of each set of copies in use, a scored one if there is any."""
-    paths, problems = table["path"].tolist(), texts(table, "problem")
-    is_scored = (table["hypnogram"].notna() & table["scoring_problem"].isna()).tolist()
-    kept: dict[int, int] = {}
-    for row in sorted(range(len(table)), key=lambda row: (bool(problems[row]), not is_scored[row])):
-        kept.setdefault(originals[row], row)
-    copied = [None if kept[first] == row else str(paths[kept[first]]) for row, first in enumerate(originals)]
-    table["duplicate_of"] = copied
-    table["problem"] = [
-        problem or (path and f"duplicate of {path}") for problem, path in zip(problems, copied, strict=True)
-    ]

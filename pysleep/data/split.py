@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pysleep.data.cohort.columns import as_text
 from pysleep.data.cohort.metadata import find_column
+from pysleep.data.cohort.person_ids import person_ids
 from pysleep.data.scan import scan
 from pysleep.errors import InputError
 
@@ -22,6 +23,8 @@ def split(
     `test_size` is a fraction of the subjects, or their number. `stratify` names a column, such as a diagnosis or
     `site`, whose values both sides should share in proportion. The order of the rows plays no part.
     """
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed is {seed!r}; give a whole number from 0 up")
     is_plain_table = isinstance(nights, pd.DataFrame) and "subject" in nights and "path" not in nights
     nights = nights if is_plain_table else scan(nights)
     groups = subject_groups(nights)
@@ -43,8 +46,8 @@ def split(
 def subject_groups(nights: pd.DataFrame) -> np.ndarray:
     """A number for each night, the same for all that must stay on one side of any split.
 
-    Those are a subject's nights, copies of one recording, and namesakes such as `a:001` and `b:001`, whom `scan`
-    takes for two people but cannot prove to be.
+    Those are a subject's nights, subjects who share an id such as `pid`, copies of one recording, and namesakes such
+    as `a:001` and `b:001`, whom `scan` takes for two people but cannot prove to be.
     """
     subjects = [as_text(subject).casefold() for subject in nights["subject"]]
     if not all(subjects):
@@ -54,6 +57,9 @@ def subject_groups(nights: pd.DataFrame) -> np.ndarray:
     names, numbers = np.unique(people + subjects, return_inverse=True)
     own, qualified = numbers[: len(nights)], numbers[len(nights) :]
     links = list(zip(own, qualified, strict=True))
+    for ids in person_ids(nights).values():
+        holders: dict[str, int] = {}
+        links += [(number, holders.setdefault(text, number)) for number, text in zip(own, ids, strict=True) if text]
     if "duplicate_of" in nights:
         owners = {str(path): number for path, number in zip(nights["path"], own, strict=True)}
         copies = zip(own, nights["duplicate_of"], strict=True)

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -8,6 +9,7 @@ from pysleep import InputError, InputWarning, scan
 from pysleep.data.scan import row_overrides
 from pysleep.io.tables import write_table
 from tests.data.mock_folders import by_file, write_folder, write_night, write_scoring
+from tests.io.edf_files import Stored, noise, write_edf
 
 
 @pytest.fixture
@@ -124,6 +126,30 @@ def test_flat_recordings_are_not_copies_of_each_other(tmp_path):
     assert scan([*files, files[0]])["duplicate_of"].notna().tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize("difference", ["one sample", "a gap"])
+def test_recordings_that_differ_only_between_the_surveyed_epochs_are_both_kept(tmp_path, difference):
+    samples, onsets = noise(300, 64), np.arange(300)
+    files = [write_edf(tmp_path / name, [Stored("C4-M1", samples)], onsets=onsets) for name in ("a.edf", "b.edf")]
+    if difference == "a gap":
+        onsets = np.delete(onsets, range(100, 110))
+    else:
+        samples[100, 1] += 1
+    files.append(write_edf(tmp_path / "c.edf", [Stored("C4-M1", samples[onsets])], onsets=onsets))
+    nights = scan(files)
+    assert list(nights["duplicate_of"]) == [None, str(files[0]), None] and nights["problem"][2] is None
+    assert nights["subject"].nunique() == 1  # too alike to be on two sides of a split
+
+
+def test_each_kind_of_repair_is_told_once(tmp_path):
+    for night in range(6):
+        fields = {"records": 200 + night} if night < 5 else {"header_bytes": 9}
+        write_edf(tmp_path / f"p{night}.edf", [Stored("C4-M1", noise(60, 64, night))], **fields)
+    with pytest.warns(InputWarning) as caught:
+        scan(tmp_path)
+    common, rare = (str(warning.message) for warning in caught)
+    assert "p0.edf" in common and "in 4 more: p1.edf" in common and "p5.edf" in rare
+
+
 def test_a_manifest_speaks_for_its_folder(tmp_path):
     write_folder(tmp_path, "a/n1.edf", "a/n2.edf", "b/n3.edf", scoring=["a/n1.txt", "b/n3.txt"])
     (tmp_path / "a/nights.csv").write_text("path,subject,osa\nn1.edf,007,1\n")
@@ -148,8 +174,9 @@ def test_a_night_without_a_subject_follows_its_other_night(tmp_path):
 
 def test_a_users_column_with_one_of_our_names_is_kept(tmp_path):
     table = pd.DataFrame({"path": [write_night(tmp_path / "n1.edf")], "problem": ["insomnia"], "spo2": "94.5"})
-    with pytest.warns(InputWarning, match="(problem|spo2)_given"):
-        (night,) = scan(table).itertuples()
+    with pytest.warns(InputWarning, match="(problem|spo2|hours)_given"):
+        (night,) = scan(table.assign(hours=5.5)).itertuples()
+    assert (night.hours, night.hours_given) == (2 / 60, 5.5)
     assert (night.problem, night.problem_given, night.spo2_given) == (None, "insomnia", 94.5)
 
 

@@ -43,6 +43,12 @@ def test_a_subject_is_not_confused_with_a_file_name(tmp_path):
     assert nights["age"][0] == 20 and pd.isna(nights["age"][1])
 
 
+def test_a_stray_copy_does_not_give_someone_anothers_row(tmp_path):
+    write_folder(tmp_path, "p01.edf", "p02_night2.edf")
+    (tmp_path / "p02_night1.edf").write_bytes((tmp_path / "p01.edf").read_bytes())
+    assert list(scan(tmp_path, metadata=sheet(tmp_path, "subject,age|p01,40|p02,61"))["age"]) == [40, 61, 61]
+
+
 def test_ids_are_text(tmp_path):
     write_folder(tmp_path, "002.edf")
     with pytest.raises(InputError, match=r"'002'.*subject has '2'"):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pysleep import InputError, scan, split
+from pysleep import InputError, InputWarning, scan, split
 from pysleep.data.split import subject_groups
 from tests.data.mock_folders import write_folder, write_night
 
@@ -35,6 +35,31 @@ def test_copies_stay_together_even_under_different_subjects(tmp_path):
 def test_namesakes_stay_together_in_case_they_are_one_person(tmp_path):
     groups = subject_groups(scan(write_folder(tmp_path, "dry/01.edf", "dry/02.edf", "wet/01.edf")))
     assert groups[0] == groups[2] != groups[1]
+
+
+@pytest.mark.parametrize(("column", "sex"), [("pid", "F"), ("pid", "1"), ("Patient_ID", "F")])
+@pytest.mark.parametrize("as_list", [False, True])
+def test_bids_ids_of_one_person_stay_together_even_if_the_sheet_is_refused(tmp_path, column, sex, as_list):
+    write_folder(tmp_path, *(f"sub-{n}/eeg/sub-{n}_task-Sleep_eeg.edf" for n in range(5)))
+    rows = "".join(f"sub-{n}\t{sex}\t{person}\n" for n, person in enumerate([89, 7, 89, "n/a", "n/a"]))
+    (tmp_path / "participants.tsv").write_text(f"participant_id\tsex\t{column}\n{rows}")
+    with pytest.warns(InputWarning, match="keep them together|not used"):
+        nights = scan(sorted(tmp_path.rglob("*.edf")) if as_list else tmp_path)
+    groups = subject_groups(nights)
+    assert list(nights["subject"]) == [f"sub-{n}" for n in range(5)]
+    assert groups[0] == groups[2] and len(set(groups)) == 4
+    assert all(len(set(split(nights, 0.5, seed)[1].index) & {0, 2}) != 1 for seed in range(4))
+
+
+def test_a_manifests_person_column_counts_and_a_diagnosis_does_not():
+    nights = pd.DataFrame({"subject": list("abc"), "Person ID": ["x1", "X1", "x2"], "patient": ["yes"] * 3})
+    groups = subject_groups(nights)
+    assert groups[0] == groups[1] != groups[2]
+
+
+def test_a_bad_seed_is_explained():
+    with pytest.raises(InputError, match="seed is -1"):
+        split(pd.DataFrame({"subject": list("ab")}), seed=-1)
 
 
 def test_unusable_nights_do_not_make_up_a_side(tmp_path):

@@ -21,7 +21,9 @@ COLUMNS = (
 
 
 def is_scanned(table: pd.DataFrame) -> bool:
-    return len(set(FINDINGS) & set(table)) > 1
+    """`hours` and `problem` alone are no sign: a sleep clinic's own sheet may well have both."""
+    found = set(FINDINGS) & set(table)
+    return len(found) > 1 and found != {"hours", "problem"}
 
 
 def set_aside(table: pd.DataFrame, ours: Iterable[str]) -> pd.DataFrame:

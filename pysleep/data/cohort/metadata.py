@@ -30,6 +30,7 @@ class Night:
     name: Name
     subject: str
     site: str
+    is_guess: bool
 
     def file_keys(self) -> list[str]:
         """The most telling first: the path, then ever shorter ends of it, with and without the extension."""
@@ -38,8 +39,12 @@ class Night:
         return ends + [end.removesuffix(self.path.suffix.casefold()) for end in ends]
 
     def person_keys(self) -> list[str]:
-        person = self.name.person if self.subject.endswith(f":{self.name.person}") else self.subject
-        return [key.casefold() for key in (self.subject, person, person.removeprefix("sub-"))]
+        own = self.name.person
+        if self.subject.endswith(f":{own}"):
+            people = [self.subject, own]
+        else:  # a guess may be another person's id, taken from a copy of one recording
+            people = [own, self.subject] if self.is_guess else [self.subject]
+        return [key.casefold() for person in people for key in (person, person.removeprefix("sub-"))]
 
 
 def read_sheet(metadata: Any) -> tuple[pd.DataFrame, Path | None]:

@@ -1,7 +1,6 @@
 """The columns that say whose night it is: subject, site and what the sheets add."""
 
 import os
-import re
 import warnings
 from collections import defaultdict
 from dataclasses import replace
@@ -10,15 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from pysleep.data.cohort.columns import FINDINGS, fill, set_aside, texts
+from pysleep.data.cohort.columns import FINDINGS, fill, is_scanned, set_aside, texts
 from pysleep.data.cohort.metadata import Night, find_column, join_sheet, read_sheet
 from pysleep.data.cohort.naming import read_names
+from pysleep.data.cohort.person_ids import participants_ids
 from pysleep.data.cohort.subjects import guess_subjects, settle_subjects
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.montage import SOURCES
 from pysleep.io.recordings import is_raw
-
-_PERSON_COLUMN = re.compile(r"pid|(person|patient|subject|individual)([-_ ]?id)?")
 
 
 def add_people(
@@ -32,18 +30,18 @@ def add_people(
     """Fill in subject and site, and add the sheets' columns. `folders` has the folder searched for each night."""
     given = texts(table, "subject")
     sites = texts(table, "site")
-    if all(given) and all(sites) and metadata is None and subject is None:
+    if is_scanned(table) and all(given) and all(sites) and metadata is None and subject is None:
         return
     paths, root = _locate(table["path"].tolist(), folders)
     names = [replace(name, site=site or name.site) for name, site in zip(read_names(paths, root), sites, strict=True)]
     guessed = guess_subjects(names, [path.stem for path in paths], originals)
     nights = [
-        Night(path, name, known or guess, name.site)
+        Night(path, name, known or guess, name.site, is_guess=known is None)
         for path, name, known, guess in zip(paths, names, given, guessed, strict=True)
     ]
     table["site"] = [name.site for name in names]
 
-    _add_participants(table, nights, folders, warn=subject is None)
+    _add_participants(table, nights, folders)
     if metadata is not None:
         _add_sheet(table, join_sheet(nights, *read_sheet(metadata), metadata_key))
     if subject is not None:
@@ -65,26 +63,23 @@ def _add_sheet(table: pd.DataFrame, joined: pd.DataFrame) -> None:
         fill(table, column, values)
 
 
-def _add_participants(table: pd.DataFrame, nights: list[Night], folders: list[Path | None], warn: bool) -> None:
+def _add_participants(table: pd.DataFrame, nights: list[Night], folders: list[Path | None]) -> None:
     """BIDS keeps its people in participants.tsv, beside their folders."""
     rows_of: dict[Path, list[int]] = defaultdict(list)
-    for row, (night, folder) in enumerate(zip(nights, folders, strict=True)):
-        if folder and night.name.person.startswith("sub-"):
+    for row, night in enumerate(nights):
+        if night.name.person.startswith("sub-"):
             own = next((above for above in night.path.parents if above.name == night.name.person), night.path)
             rows_of[own.parent / "participants.tsv"].append(row)
     for file, rows in rows_of.items():
         if not file.is_file():
             continue
         try:
-            sheet, _ = read_sheet(file)
-            joined = join_sheet([nights[row] for row in rows], sheet, file)
+            # A split needs these, however the nights were listed and even if the rest of the sheet is refused.
+            ids = participants_ids(file).reindex([nights[row].name.person.casefold() for row in rows]).set_axis(rows)
+            for name, values in ids.reindex(table.index).items():
+                table[name] = table[name].astype(object).where(table[name].notna(), values) if name in table else values
+            if found := [row for row in rows if folders[row]]:
+                joined = join_sheet([nights[row] for row in found], *read_sheet(file))
+                _add_sheet(table, joined.set_axis(found).reindex(table.index))
         except InputError as error:  # nobody asked for this sheet, so it must not stop the scan
             warnings.warn(f"not used: {error}", InputWarning, stacklevel=2)
-            continue
-        _add_sheet(table, joined.set_axis(rows).reindex(table.index))
-        for column in sheet if warn else ():
-            if column != "subject" and _PERSON_COLUMN.fullmatch(column) and sheet[column].dropna().duplicated().any():
-                message = (
-                    f"{file}: several participants share a {column}. If it names the person, give subject={column!r}."
-                )
-                warnings.warn(message, InputWarning, stacklevel=2)

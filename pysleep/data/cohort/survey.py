@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 from pysleep.data.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.edf import Channel, read_annotations
 from pysleep.io.hypnogram import STAGES
 from pysleep.io.recordings import is_raw, open_recording, source_files
-from pysleep.io.sampling import sample_recording
+from pysleep.io.sampling import digest_recording, sample_recording
 from pysleep.io.scoring.stage_names import stage_name
 
 _Result = TypeVar("_Result")
@@ -25,7 +26,7 @@ class Survey:
     seconds: float | None = None
     live: frozenset[int] = frozenset()
     identity: Hashable | None = None
-    """Equal for two copies of a recording."""
+    """Equal for two copies of a recording. It is no proof: `content` is."""
     repairs: tuple[str, ...] = ()
     problem: str | None = None
 
@@ -65,12 +66,26 @@ def _survey(source: Any) -> Survey:
     problem = None
     if not header.channels:
         problem = f"{recording.name} holds annotations and no signals"
-    elif header.duration < 30:
+    elif header.duration < EPOCH_SECONDS:
         problem = f"{recording.name} lasts {header.duration:g} s, less than one epoch"
     # With no samples to go by, only the very same file is a copy.
     identity = sample.fingerprint or (id(source) if is_raw(source) else Path(source).resolve())
     repairs = tuple(str(warning.message) for warning in caught if warning.category is InputWarning)
     return Survey(tuple(header.channels), header.duration, sample.live, identity, repairs, problem)
+
+
+def content(recording: Any) -> Hashable:
+    """Equal only for recordings with the same samples throughout. One that cannot be read to its end equals none."""
+    try:
+        return _content(recording)
+    except (InputError, OSError):
+        return object()
+
+
+@_remembered
+def _content(source: Any) -> bytes:
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the survey has them
+        return digest_recording(open_recording(source))
 
 
 @_remembered
