@@ -1,12 +1,12 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 # With no GPU, the real kernels run in Triton's interpreter. Triton reads this when it is first imported.
-if shutil.which("nvidia-smi") is None:
+if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from pysleep.data.batch import Batch
+from pysleep.data.normaliser import ABSOLUTE_SCALES
 from pysleep.recipes import ranks
 
 
@@ -36,3 +38,28 @@ def span_mask(valid: Tensor, fraction: float, shortest: int, longest: int) -> Te
     first_span = torch.where((place >= start) & (place < start + size), order, spans).amin(1)
     turn = torch.where(valid, first_span, spans + 1).argsort(dim=1, stable=True).argsort(dim=1)
     return turn < (valid.sum(1, keepdim=True) * fraction).floor()
+
+
+def jitter_gain(batch: Batch, spread: float) -> Batch:
+    """Scale each window by up to exp(spread) either way, and flip half of them. SpO2 and IBI keep their scale."""
+    affine = dict(batch.affine)
+    for name in [name for name in affine if name not in ABSOLUTE_SCALES]:
+        size, sign = 2 * ranks.uniform(len(batch.person), 2, 1, 1, device=batch.person.device).transpose(0, 1) - 1
+        affine[name] = affine[name] * (spread * size).exp().copysign(sign)
+    return batch._replace(affine=affine)
+
+
+def regrid(batch: Batch) -> Batch:
+    """Cut each window into epochs from a random second, the same for all signals, so that no epoch is seen twice."""
+    rows = torch.arange(len(batch.person), device=batch.person.device)
+    second = (30 * ranks.uniform(len(rows), device=rows.device)).long()
+    samples, affine, valid = {}, {}, {}
+    for name, windows in batch.normalised().items():
+        _, epochs, length = windows.shape
+        if epochs < 2:
+            return batch
+        cuts = windows.flatten(1).unfold(1, (epochs - 1) * length, length // 30)
+        samples[name] = cuts[rows, second].unflatten(1, (-1, length))
+        valid[name] = batch.valid[name][:, 1:] & batch.valid[name][:, :-1]
+        affine[name] = torch.stack([valid[name], torch.zeros_like(valid[name])], -1).float()
+    return batch._replace(samples=samples, affine=affine, valid=valid)

@@ -15,18 +15,19 @@ from torch import Tensor, nn
 from pysleep.data.batch import Batch
 from pysleep.data.normaliser import ABSOLUTE_SCALES
 from pysleep.errors import InputError
+from pysleep.models.encoders import PatchEncoder
 from pysleep.models.summaries import CONTEXT_WIDTH, FAST_BANDS_HZ, SLOW_BANDS_PER_EPOCH
 from pysleep.models.summary_tower import SummaryEncoder, SummaryTower, context_of
 from pysleep.ops import weighted_info_nce
 from pysleep.recipes import ranks
-from pysleep.recipes.augment import span_mask
+from pysleep.recipes.augment import jitter_gain, regrid, span_mask
 from pysleep.recipes.config import Count, Positive, Rate, RecipeConfig, Share, Weight
-from pysleep.recipes.losses import DashSettings, contrast, dash_log_weight, between_groups, reconstruct, within_groups
+from pysleep.recipes.losses import between_groups, reconstruct, within_groups
 from pysleep.recipes.recipe import FAST_SIGNALS, NINE_SIGNALS, Recipe, systems
 
 
 @dataclass(frozen=True, kw_only=True)
-class HybridConfig(RecipeConfig, DashSettings):
+class HybridConfig(RecipeConfig):
     features: Count = 384
     temporal_layers: Count = 6
     projection: Count = 32
@@ -45,9 +46,6 @@ class HybridConfig(RecipeConfig, DashSettings):
     longest_span: Count = 3
     gain_jitter: Weight = 0.3
     regrid: bool = True
-    hierarchy: bool = False
-    stranger_weight: Weight = 0.0
-    view_weight: Weight = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,7 +80,9 @@ class Hybrid(Recipe):
         self.predictors: Any = nn.ModuleDict()
         self.projections = nn.ModuleDict()
         for name in self.modalities:
-            self.encoders[name] = SummaryEncoder(self.patch_encoder(name), name in FAST_SIGNALS, name in ABSOLUTE_SCALES)
+            self.encoders[name] = SummaryEncoder(
+                self.patch_encoder(name), name in FAST_SIGNALS, name in ABSOLUTE_SCALES
+            )
             self.towers[name] = SummaryTower(config.layer_spec, config.temporal_layers, config.features)
             self.projections[name] = nn.Linear(config.features, config.projection)
             self.predictors[name] = nn.ModuleDict(
@@ -95,7 +95,6 @@ class Hybrid(Recipe):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         config = self.config
-        original = batch
         encoded = self.encode_batch(self.augmented(batch) if self.training else batch)
         valid = torch.stack([valid for _, valid in encoded.values()], 2)
         targets = torch.stack([self.target(name, *pair) for name, pair in encoded.items()], 2)
@@ -106,13 +105,8 @@ class Hybrid(Recipe):
         terms = self.prediction_terms(learned, targets, valid)
         loss = config.own_weight * terms["own"]
         if len(encoded) > 1:
-            terms["contrast"] = self.contrastive_term(learned, valid, original)
+            terms["contrast"] = self.contrastive_term(learned, valid)
             loss = loss + config.cross_weight * terms["cross"] + config.contrastive_weight * terms["contrast"]
-        if config.view_weight:
-            for name, (h, usable) in encoded.items():
-                other = self.towers[name](h, usable, span_mask(usable, 0.5, 1, 3))[0]
-                a, b = (self.projections[name](x).transpose(0, 1) for x in (learned[name], other))
-                loss = loss + config.view_weight * contrast(a, b, usable.T, 0.2, "auto", symmetric=True) / len(encoded)
         return terms | {"loss": loss}
 
     def augmented(self, batch: Batch) -> Batch:
@@ -138,52 +132,29 @@ class Hybrid(Recipe):
             terms["cross"] = reconstruct(cross, wanted, both, backend)
         return terms
 
-    def contrastive_term(self, learned: dict[str, Tensor], valid: Tensor, batch: Batch) -> Tensor:
-        """Each modality against the mean of the others, among the epochs of one window."""
+    def contrastive_term(self, learned: dict[str, Tensor], valid: Tensor) -> Tensor:
+        """Omni-Sleep's contrast within and between the two systems, among the epochs of one window."""
         config = self.config
-        z = torch.stack([self.projections[name](features) for name, features in learned.items()], 2)
-        groups = [g for g in systems(list(learned)) if g.stop > g.start] if config.hierarchy else [slice(None)]
-        views = within_groups(z.flatten(0, 1), valid.flatten(0, 1), groups)
+        z = torch.stack([self.projections[name](features) for name, features in learned.items()], 2).flatten(0, 1)
+        groups = [group for group in systems(list(learned)) if group.stop > group.start]
+        pairings = [within_groups(z, valid.flatten(0, 1), groups)]
         if len(groups) == 2:
-            a, b, v = between_groups(z.flatten(0, 1), valid.flatten(0, 1), *groups)
-            views = (torch.cat([views[0], a, b], 1), torch.cat([views[1], b, a], 1), torch.cat([views[2], v, v], 1))
-        a, b, paired = (view.unflatten(0, z.shape[:2]).transpose(0, 1).flatten(1, 2) for view in views)
+            central, autonomic, both = between_groups(z, valid.flatten(0, 1), *groups)
+            pairings += [(central, autonomic, both), (autonomic, central, both)]
+        # A window's epochs become the rows that are contrasted, and each window and pairing a place of its own.
+        a, b, paired = (
+            torch.cat(parts, 1).unflatten(0, valid.shape[:2]).transpose(0, 1).flatten(1, 2)
+            for parts in zip(*pairings, strict=True)
+        )
         total = weighted_info_nce(a, b, config.temperature, valid=paired, reduction="sum", backend=config.backend)
-        loss = ranks.mean(total, paired.sum())
-        if config.stranger_weight:
-            a, b, paired = (view.unflatten(0, z.shape[:2]).flatten(1, 2) for view in views)
-            loss = loss + config.stranger_weight * contrast(a, b, paired, 0.2, "auto", dash_log_weight(batch, paired.any(1), config))
-        return loss
+        return ranks.mean(total, paired.sum())
 
     def plan(self, together: set[tuple[str, str]]) -> None:
         """One modality is enough."""
 
     def activations_per_epoch(self) -> int:
         config = self.config
-        inside = sum(encoder.patches.tokens for encoder in self.encoders.values()) * config.epoch_layers  # type: ignore[misc,union-attr]
-        return inside + len(self.modalities) * (config.temporal_layers + len(self.modalities) // 2)
-
-
-def jitter_gain(batch: Batch, spread: float) -> Batch:
-    """Scale each window by up to exp(spread) either way, and flip half of them. SpO2 and IBI keep their scale."""
-    affine = dict(batch.affine)
-    for name in [name for name in affine if name not in ABSOLUTE_SCALES]:
-        size, sign = 2 * ranks.uniform(len(batch.person), 2, 1, 1, device=batch.person.device).transpose(0, 1) - 1
-        affine[name] = affine[name] * (spread * size).exp().copysign(sign)
-    return batch._replace(affine=affine)
-
-
-def regrid(batch: Batch) -> Batch:
-    """Cut each window into epochs from a random second, the same for all signals, so that no epoch is seen twice."""
-    rows = torch.arange(len(batch.person), device=batch.person.device)
-    second = (30 * ranks.uniform(len(rows), device=rows.device)).long()
-    samples, affine, valid = {}, {}, {}
-    for name, windows in batch.normalised().items():
-        _, epochs, length = windows.shape
-        if epochs < 2:
-            return batch
-        cuts = windows.flatten(1).unfold(1, (epochs - 1) * length, length // 30)
-        samples[name] = cuts[rows, second].unflatten(1, (-1, length))
-        valid[name] = batch.valid[name][:, 1:] & batch.valid[name][:, :-1]
-        affine[name] = torch.stack([valid[name], torch.zeros_like(valid[name])], -1).float()
-    return batch._replace(samples=samples, affine=affine, valid=valid)
+        tokens = sum(module.tokens for module in self.modules() if isinstance(module, PatchEncoder))
+        return tokens * config.epoch_layers + len(self.modalities) * (
+            config.temporal_layers + len(self.modalities) // 2
+        )
