@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import save
 
 from pysleep.data.cache import Prepared
+from pysleep.data.split import subject_groups
 from pysleep.data.windows import WindowSampler
 from pysleep.errors import InputError
 from pysleep.recipes import ranks
@@ -129,10 +130,10 @@ class Pretraining:
 
 def _held_out_nights(prepared: Prepared, usable: Mapping[str, np.ndarray], config: RecipeConfig) -> np.ndarray:
     """Whole people, kept back for the held-out loss, unless they alone have some modality or pair of them."""
-    subjects = prepared.nights["subject"]
-    people = np.sort(subjects.unique())
+    groups = subject_groups(prepared.nights)
+    people = np.unique(groups)
     count = min(math.ceil(config.held_out_fraction * len(people)), len(people) - 1)
-    held_out = subjects.isin(np.random.default_rng(config.seed).permutation(people)[:count]).to_numpy()
+    held_out = np.isin(groups, np.random.default_rng(config.seed).permutation(people)[:count])
     needed = _sharing_a_night(usable, held_out) - _sharing_a_night(usable, ~held_out)
     return held_out & (len(people) >= FEWEST_PEOPLE_TO_HOLD_OUT and not needed)
 
