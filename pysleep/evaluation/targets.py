@@ -1,9 +1,8 @@
 """From a target's name to labels. NaN stands for an unknown label everywhere."""
 
 import difflib
-import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +10,8 @@ import pandas as pd
 
 from pysleep.data.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
-from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.evaluation.events import EventReader
 from pysleep.io.hypnogram import STAGES
-from pysleep.io.recordings import open_recording
-from pysleep.io.scoring import read_events
 from pysleep.io.tables import column_key, is_missing, to_number
 from pysleep.models.heads import Output, Task
 from pysleep.progress import progress_bar
@@ -28,8 +25,6 @@ STAGE_TARGETS = {
 _UNKNOWN = {"unknown", "missing", "not known"}
 # These sort first, so that the other class of two is the positive one.
 _NEGATIVE = {"control", "healthy", "normal", "none", "no", "negative"}
-_BREATHING_EVENT = r"apno?ea|hypopno?ea"
-_EVENT_OVERLAP_SECONDS = 5
 
 
 class Target(NamedTuple):
@@ -40,11 +35,13 @@ class Target(NamedTuple):
 
 def read_target(nights: pd.DataFrame, target: str | Sequence[str]) -> Target:
     """`target` is a key of STAGE_TARGETS, "event:NAME", or one or several columns of `nights`."""
-    names = [target] if isinstance(target, str) else list(target)
-    if not names or len(set(names)) < len(names):
-        raise InputError(f"target={target!r} must name at least one thing, and each once.")
+    names = list(target) if isinstance(target, Iterable) and not isinstance(target, str) else [target]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"target={target!r} must be a name, such as 'stage', or a list of columns.")
     if not any(name in STAGE_TARGETS or name.startswith("event:") for name in names):
         outputs, columns = zip(*(_read_column(nights, name) for name in names), strict=True)
+        if len({output.name for output in outputs}) < len(outputs):
+            raise InputError(f"target={target!r} names one column twice.")
         return Target(Task("night", outputs), list(np.stack(columns, -1)[:, None]), [])
     if len(names) > 1:
         raise InputError(
@@ -59,7 +56,7 @@ def _read_stages(nights: pd.DataFrame, merged: tuple[str, ...]) -> Target:
     classes = tuple(dict.fromkeys(merged))
     codes = np.array([classes.index(name) for name in merged], np.float32)
 
-    def read(row: dict[str, Any]) -> np.ndarray | None:
+    def read(_: int, row: dict[str, Any]) -> np.ndarray | None:
         if "hypnogram" not in row:
             return None
         stages = night_hypnogram(row).stages
@@ -78,59 +75,38 @@ def _read_stages(nights: pd.DataFrame, merged: tuple[str, ...]) -> Target:
 
 
 def _read_event(nights: pd.DataFrame, name: str) -> Target:
-    """An epoch is "yes" if it holds five seconds of a matching annotation, or half of a shorter one."""
-    if not all(part.strip() for part in name.split("|")):
-        raise InputError(f"target='event:{name}' needs an annotation's name, as in 'event:Apnea'.")
-    words = "|".join(re.escape(part.strip().casefold()).replace("pnoea", "pnea") for part in name.split("|"))
-    pattern = rf"(?<![a-z])(?:{words})(?![a-z])"
-    # A night scored for one kind of breathing event was scored for the others.
-    related = f"{pattern}|{_BREATHING_EVENT}" if re.search(_BREATHING_EVENT, words) else pattern
-    matched: set[str] = set()
-    others: set[str] = set()
-
-    def read(row: dict[str, Any]) -> np.ndarray | None:
-        files = [row["event_file"]] if "event_file" in row else [row["path"], row.get("hypnogram", row["path"])]
-        header, scoring = open_recording(row["path"]).header, row.get("hypnogram")
-        placing = [row.get(key) for key in ("stage_codes", "stage_column", "stage_start")]
-        distinct = {str(file): file for file in files}.values()
-        events = pd.concat([read_events(file, header, *(placing if file == scoring else [])) for file in distinct])
-        texts = events["name"].astype(str).str.replace(r"(?<=[a-z])(?=[A-Z])", " ", regex=True)
-        texts = texts.str.casefold().str.replace("pnoea", "pnea")
-        others.update(events["name"])
-        if "event_file" not in row and not texts.str.contains(related).any():
-            return None  # nothing shows that anyone looked
-        events = events[texts.str.contains(pattern).to_numpy(bool)]
-        matched.update(events["name"])
-        epochs = int(round(header.duration, 6) // EPOCH_SECONDS)
-        return mark_epochs(events["onset"].to_numpy(float), events["duration"].fillna(0).to_numpy(float), epochs)
-
-    labels = _each_night(nights, read)
-    if not matched:
-        found = ", ".join(map(repr, sorted(others)[:12])) or "none"
+    reader = EventReader(name)
+    labels = _each_night(nights, reader.read)
+    if not reader.matched:
+        # The commonest, since a note that one night alone has may be about the patient.
+        found = ", ".join(repr(text) for text, _ in reader.nights_with.most_common(12)) or "none"
         raise InputError(f"No night has an annotation called {name!r}. The annotations found: {found}.")
-    notes = [f"{len(matched)} different annotations count as {name}."] if len(matched) > 1 else []
+    notes = [f"{len(reader.matched)} different annotations count as {name}."] if len(reader.matched) > 1 else []
+
+    diagnoses = nights.reindex(columns=["osa"])["osa"].astype("string").str.strip().str.casefold()
+    without, unknown = reader.blank_nights(diagnoses.isin({*_NEGATIVE, "0", "0.0", "false"}).to_numpy())
+    if without:
+        notes.append(f"Nights of people without OSA that have no {name}, and count as all no: {len(without)}.")
+    if unknown:
+        notes.append(
+            f"Nights with no {name} and no sign that it was scored: {len(unknown)}. Leaving out those that were "
+            "scored favours the ill: name their files in an `event_file` column, and they count as all no."
+        )
+        warnings.warn(notes[-1], InputWarning, stacklevel=4)
+    for night in unknown:
+        labels[night] = labels[night][:0]
     return Target(Task("event", (Output(name, ("no", "yes")),)), labels, notes)
 
 
-def mark_epochs(onsets: np.ndarray, durations: np.ndarray, epochs: int) -> np.ndarray:
-    margin = np.minimum(_EVENT_OVERLAP_SECONDS, durations / 2)
-    first = np.ceil((onsets + np.maximum(margin, 1e-6)) / EPOCH_SECONDS) - 1
-    last = np.floor((onsets + durations - margin) / EPOCH_SECONDS)
-    marked = np.zeros(epochs, np.float32)
-    for start, stop in np.stack([first, last + 1], -1).clip(0, epochs).astype(int):
-        marked[start:stop] = 1
-    return marked
-
-
-def _each_night(nights: pd.DataFrame, read: Callable[[dict[str, Any]], np.ndarray | None]) -> list[np.ndarray]:
+def _each_night(nights: pd.DataFrame, read: Callable[[int, dict[str, Any]], np.ndarray | None]) -> list[np.ndarray]:
     """A night whose scoring cannot be read has no labels. That is an error only if it leaves none at all."""
     labels, errors = [], []
     with progress_bar("Reading labels", len(nights), show=len(nights) > 100) as advance:
-        for _, row in nights.iterrows():
+        for night, (_, row) in enumerate(nights.iterrows()):
             try:
                 if pd.notna(row.get("problem")):
                     raise InputError(f"{row['path']}: " + row["problem"].removeprefix(f"{row['path']}: "))
-                values = read({str(name): cell for name, cell in row.dropna().items()})
+                values = read(night, {str(name): cell for name, cell in row.dropna().items()})
             except InputError as error:
                 values = None
                 errors.append(error)

@@ -1,9 +1,12 @@
+import edfio
 import numpy as np
 import pandas as pd
 import pytest
 
+import pysleep
 from pysleep.errors import InputError, InputWarning
-from pysleep.evaluation.targets import mark_epochs, read_target
+from pysleep.evaluation.events import mark_epochs
+from pysleep.evaluation.targets import read_target
 
 NAN = np.nan
 
@@ -75,4 +78,46 @@ def test_a_night_that_nobody_scored_for_events_is_unknown(nights, tmp_path):
     assert [each.sum() for each in read_target(rows, "event:Apnea|Hypopnea").labels] == [1, 1, 0]
 
     rows = rows.drop(columns="event_file").assign(hypnogram=rows["event_file"])
-    assert [len(each) for each in read_target(rows, "event:Lights off").labels] == [0, 0, 90]
+    with pytest.warns(InputWarning, match="no sign that it was scored: 2.*event_file"):
+        assert [len(each) for each in read_target(rows, "event:Lights off").labels] == [0, 0, 90]
+
+
+def annotated(path, events):
+    """Three epochs. With `events` of None it is a plain EDF, which has no place for any."""
+    notes = None if events is None else [edfio.EdfAnnotation(35, 20, text) for text in events]
+    edfio.Edf([edfio.EdfSignal(np.arange(90.0), 1, label="SpO2")], annotations=notes).write(path)
+    return str(path)
+
+
+@pytest.mark.filterwarnings("ignore:Nights with no")
+@pytest.mark.parametrize(
+    ("events", "changes", "target", "counts"),
+    [
+        ([], {}, "Apnea", True),
+        ([], {"osa": ["No", "no", "No"]}, "Apnea", True),
+        ([], {"osa": [0, 0, 1]}, "Apnea", False),
+        ([], {"osa": [0, 0, None]}, "Apnea", False),
+        ([], {"osa": [1, 1, 0]}, "Apnea", False),  # perhaps no healthy person was scored
+        ([], {"site": ["a", "a", "b"]}, "Apnea", False),
+        (None, {}, "Apnea", False),
+        ([], {}, "Arousal", False),
+    ],
+)
+def test_a_blank_night_counts_if_healthy_and_kept_like_scored_ones(tmp_path, events, changes, target, counts):
+    paths = [annotated(tmp_path / f"{at}.edf", each) for at, each in enumerate([[target], [target], events])]
+    labels = read_target(pd.DataFrame({"path": paths, "osa": 0, "site": "a"} | changes), f"event:{target}").labels
+    assert [each[:, 0].tolist() for each in labels] == [[0, 1, 0], [0, 1, 0], [0, 0, 0] if counts else []]
+
+
+def test_the_healthy_night_without_an_apnea_stays_in_a_real_cohort(real_data):
+    nights = pysleep.scan(real_data / "cohorts" / "oximetry")
+    labels = dict(zip(nights.subject, read_target(nights, "event:Apnea").labels, strict=True))
+    assert all(map(len, labels.values()))
+    assert not labels["C37"].any()
+
+
+def test_an_annotation_that_denies_the_event_is_a_no(tmp_path):
+    texts = ["Apnea", "No apnea", "non-apnoea", "NoApnea", "Mono apnea"]
+    rows = pd.DataFrame({"path": [annotated(tmp_path / f"{at}.edf", [text]) for at, text in enumerate(texts)]})
+    assert [each.sum() for each in read_target(rows, "event:Apnea").labels] == [1, 0, 0, 0, 1]
+    assert [each.sum() for each in read_target(rows, "event:No apnea").labels] == [0, 1, 0, 1, 0]
