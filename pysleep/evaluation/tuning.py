@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +36,16 @@ class TuningConfig(TrainingConfig):
     modality_dropout: Rate = 0.3
     early_stopping: bool = True
     patience: Count = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CutShort(TuningConfig):
+    """The first `steps` steps of a longer schedule."""
+
+    planned_steps: Whole
+
+    def learning_rate_at(self, step: int) -> float:
+        return self.learning_rate * self.cosine(step, self.planned_steps)
 
 
 class Supervised(Objective):
@@ -93,7 +103,7 @@ class FineTuner(Learner):
     def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted:
         labelled, config = self.probe.labelled, self.config
         if not config.early_stopping:
-            return self._train(nights, modalities, seed, config.steps)
+            return self._train(nights, modalities, seed, config, "Fine-tuning")
         folds = max(_HELD_OUT_FOLDS, len(nights) // _MOST_HELD_OUT_NIGHTS[labelled.task.kind])
         is_held_out = labelled.deal(nights, folds, seed) == 1
         # Other hours of the same person are no guide: they favour training that does harm on new people.
@@ -107,18 +117,20 @@ class FineTuner(Learner):
             note = "Fine-tuning did not lower the loss on held-out subjects, so the probe was kept."
             return self.probe.fit(nights, modalities, seed)._replace(note=note)
         if len(set(labelled.person[nights])) < _PEOPLE_TO_SPARE:
-            fitted = self._train(nights, modalities, seed, steps)
+            again = _CutShort(**asdict(config) | {"steps": steps, "planned_steps": config.steps})
+            fitted = self._train(nights, modalities, seed, again, "Fine-tuning on all training subjects")
         change = f"from {losses[0]:.3f} to {losses[steps]:.3f}"
-        return fitted._replace(note=f"{steps} steps of fine-tuning took the loss on held-out subjects {change}.")
+        return fitted._replace(note=f"Fine-tuning to step {steps} took the loss on held-out subjects {change}.")
 
     def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions:
         probe = self.probe if fitted.network is None else self._probe_of(fitted.network, fitted.head)
         return probe.predict(fitted, nights)
 
-    def _train(self, nights: np.ndarray, modalities: Sequence[str], seed: int, steps: int) -> Fitted:
-        """The first `steps` steps of the schedule."""
+    def _train(
+        self, nights: np.ndarray, modalities: Sequence[str], seed: int, config: TuningConfig, title: str
+    ) -> Fitted:
         objective = self._objective(nights, modalities, seed)
-        self._run(objective, nights, seed, validate=dict, stop=lambda: objective.steps_taken >= steps)
+        self._run(objective, nights, seed, config, title=title)
         return self._fitted(objective)
 
     def _train_while_it_helps(
@@ -138,7 +150,9 @@ class FineTuner(Learner):
         def stop() -> bool:
             return sum(step > _best_step(losses) for step in losses) >= self.config.patience
 
-        self._run(objective, nights, seed, validate=validate, stop=stop)
+        self._run(
+            objective, nights, seed, self.config, validate=validate, stop=stop, title="Fine-tuning while it helps"
+        )
         objective.load_state_dict(best)
         return self._fitted(objective), losses
 
@@ -149,19 +163,19 @@ class FineTuner(Learner):
     def _fitted(self, objective: Supervised) -> Fitted:
         return Fitted(objective.head.cpu(), objective.network.to(self.model.device))
 
-    def _run(self, objective: Supervised, nights: np.ndarray, seed: int, **hooks: Any) -> None:
+    def _run(self, objective: Supervised, nights: np.ndarray, seed: int, tuning: TuningConfig, **options: Any) -> None:
         config, per_night = self.model.config, objective.head.task.kind == "night"
         sampler = WindowSampler(
             self.prepared,
             self.model.network.samples_per_epoch(objective.head.modalities),
             window=min(int(self.prepared.epochs[nights].max()), _LONGEST_NIGHT if per_night else config.window),
-            batch_size=self.config.batch_size,
+            batch_size=tuning.batch_size,
             nights=nights,
             live_fraction=0 if per_night else config.live_fraction,
             seed=seed,
             pin_memory=self.device.type == "cuda",
         )
-        train(objective, sampler, replace(self.config, seed=seed), self.device, title="Fine-tuning", **hooks)
+        train(objective, sampler, replace(tuning, seed=seed), self.device, **options)
 
     def _probe_of(self, network: Recipe, head: Head) -> LinearProbe:
         return frozen_probe(

@@ -6,6 +6,7 @@ import torch
 
 import pysleep
 from pysleep.evaluation import tuning
+from pysleep.training.loop import train
 
 QUICK = {"steps": 6, "validations": 2, "batch_size": 2, "precision": "fp32", "baselines": False}
 
@@ -62,15 +63,22 @@ def test_with_nobody_to_hold_out_the_probe_is_kept(model, nights):
 
 @pytest.mark.parametrize("everyone_again", [True, False])
 def test_the_weights_kept_are_those_of_the_best_step(model, nights, monkeypatch, everyone_again):
-    losses, weights = iter([1.0, 0.9, 0.5, 0.7]), []
+    losses, weights, schedules = iter([1.0, 0.9, 0.5, 0.7]), [], []
 
     def scripted_loss(self, objective, held_out):
         weights.append(copy.deepcopy(objective.network))
         return next(losses)
 
+    def recorded_train(objective, sampler, config, *arguments, **options):
+        schedules.append([config.learning_rate_at(step) for step in range(config.steps)])
+        return train(objective, sampler, config, *arguments, **options)
+
+    monkeypatch.setattr(tuning, "train", recorded_train)
     monkeypatch.setattr(tuning.FineTuner, "_loss", scripted_loss)
     monkeypatch.setattr(tuning, "_PEOPLE_TO_SPARE", 40 if everyone_again else 0)
     common = {"test": nights[3:4], "modalities": "emg", **QUICK, "validations": 3}
     report = pysleep.finetune(model, nights[:3], **common)
-    assert "4 steps of fine-tuning took the loss on held-out subjects from 1.000 to 0.500" in str(report)
+    assert "Fine-tuning to step 4 took the loss on held-out subjects from 1.000 to 0.500" in str(report)
     assert [same_weights(each, report.model.network) for each in weights] == [False, False, not everyone_again, False]
+    # The second run is planned at its true length, so that its progress bar fills.
+    assert schedules[1:] == ([schedules[0][:4]] if everyone_again else [])
