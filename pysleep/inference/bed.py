@@ -52,20 +52,21 @@ class Bed:
         return self._signals.names
 
     def check(self, chunks: Chunks) -> dict[int, np.ndarray]:
-        """The chunks that hold samples, by position. Changes nothing, so that a refused push can be made again."""
+        """The chunks by position. Changes nothing, so that a refused push can be made again."""
         if not isinstance(chunks, Mapping):
             raise InputError(f"Give the samples by channel, as in {{{self._channels[0].label!r}: samples}}.")
-        return {at: chunk for at, chunk in self._signals.check(chunks).items() if len(chunk)}
+        return self._signals.check(chunks)
 
     def feed(self, checked: Mapping[int, np.ndarray]) -> None:
-        if not checked:
+        if not any(map(len, checked.values())):
             return
         missing, fresh, lost = self._timeline.place(checked)
         self._mark_missing(missing)
         self._collect(self._signals.push(fresh))
         if labels := [self._channels[at].label for at in lost if at in self.positions]:
-            message = f"No samples of {', '.join(labels)} at {self._timeline.now:.0f} s: scoring goes on without."
-            warnings.warn(f"{message} If they are only late, raise patience=.", InputWarning, stacklevel=2)
+            message = f"No samples of {', '.join(labels)} for a time before {self._timeline.now:.0f} s."
+            advice = "That time counts as missing. If they are only late, pass patience=math.inf."
+            warnings.warn(f"{message} {advice}", InputWarning, stacklevel=2)
 
     def gap(self, seconds: float, channels: str | Iterable[str | int] | None) -> None:
         if not _is_between(seconds, 0, LONGEST_GAP):

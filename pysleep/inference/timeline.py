@@ -6,6 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# A channel that is behind by fewer seconds than this may only have jitter.
+_SHORTEST_DROPOUT = 1.0
+# Chunks of uneven length can match by chance, though hardly this often.
+_MATCHES_TO_TRUST = 8
+
 
 @dataclass(slots=True)
 class _Cursor:
@@ -15,6 +20,9 @@ class _Cursor:
     heard: float = 0.0  # the stream's time at this channel's latest chunk
     lead: int = 0  # its latest chunk's length, if channels are pushed in turn and this one went first
     lost: bool = False
+    in_step: bool = True  # each of its chunks has lasted as long as the others of its push
+    matches: int = 0  # pushes in which another channel bore that out
+    length: int | None = None  # of every chunk so far; -1 once they have differed
     remainder: float = 0.5  # of a sample, left over from gaps
 
 
@@ -22,7 +30,8 @@ class Timeline:
     """Decides where each chunk lies. Time is counted in samples, so no result depends on the wall clock.
 
     A late channel is waited for. One that is left out while the others run on for `patience` seconds is lost: its
-    time is marked as missing so that epochs keep coming, and it rejoins at the present.
+    time is marked as missing so that epochs keep coming, and it rejoins at the present. So does one that is left out
+    for less, if it has always come in step with the others and returns with no backlog: it will never catch up.
     """
 
     def __init__(self, rates: Iterable[float], patience: float) -> None:
@@ -31,7 +40,9 @@ class Timeline:
         self.now = 0.0  # seconds that the leading channel has reached
 
     def place(self, chunks: Mapping[int, np.ndarray]) -> tuple[dict[int, int], dict[int, np.ndarray], list[int]]:
-        """By channel: the missing samples to pass on first, and the samples to follow. Then the channels just lost."""
+        """By channel: the missing samples to pass on first, and the samples to follow. Then the new dropouts."""
+        resumed = self._resume(chunks)
+        chunks = {at: chunk for at, chunk in chunks.items() if len(chunk)}
         before, cursors = self.now, self._cursors
         steady = [(cursors[at], len(chunk)) for at, chunk in chunks.items() if not cursors[at].lost]
         # Going by where chunks start lets channels take turns with chunks of any length.
@@ -56,7 +67,7 @@ class Timeline:
         lost = [at for at, each in enumerate(cursors) if not each.lost and started - each.heard > self._patience]
         for at in lost:
             cursors[at].lost = True
-        return missing | self._fill_lost(), fresh, lost
+        return missing | self._fill_lost(), fresh, resumed + lost
 
     def skip(self, seconds: float, channels: Iterable[int] | None) -> dict[int, int]:
         """Declare a gap after the latest samples of these channels, or of all. Gives the missing samples of each."""
@@ -72,6 +83,38 @@ class Timeline:
         for at in named:
             cursors[at].heard = self.now
         return missing | self._fill_lost()
+
+    def _resume(self, chunks: Mapping[int, np.ndarray]) -> list[int]:
+        """Move the channels that return in step past the time for which they were left out. Gives those moved."""
+        cursors, resumed = self._cursors, []
+        guides = [at for at, chunk in chunks.items() if len(chunk) and cursors[at].in_step and self._is_current(at)]
+        for at, chunk in chunks.items():
+            cursor = cursors[at]
+            cursor.length = len(chunk) if cursor.length in (None, len(chunk)) else -1
+            cursor.in_step &= bool(guides)
+        if not guides or self._patience == math.inf:
+            return []
+        fastest = max(guides, key=lambda at: cursors[at].rate)
+        guide, others = cursors[fastest], [at for at in chunks if at != fastest]
+        for at in others:
+            cursor, count = cursors[at], len(chunks[at])
+            ratio = cursor.rate / guide.rate
+            due = ratio * len(chunks[fastest])
+            # Either chunk may be a sample out. An empty one where samples were due says that they are late.
+            cursor.in_step &= abs(count - due) < 1 + ratio if count else due < 1
+            cursor.matches += 1
+            behind = ratio * guide.told + due - cursor.told - count
+            is_even = guide.length != -1 and cursor.length == count and math.isclose(count, due)
+            is_trusted = cursor.in_step and (is_even or cursor.matches > _MATCHES_TO_TRUST)
+            is_back = count and not cursor.lost and not self._is_current(at)
+            if is_trusted and is_back and behind > max(1, _SHORTEST_DROPOUT * cursor.rate) - 1e-6:
+                cursor.told += round(behind)
+                resumed.append(at)
+        guide.matches += any(cursors[at].in_step for at in others)
+        return resumed
+
+    def _is_current(self, at: int) -> bool:
+        return self._cursors[at].heard == self.now and not self._cursors[at].lost
 
     def _advance(self, cursor: _Cursor, count: int) -> None:
         cursor.told += count

@@ -3,6 +3,7 @@ import json
 import math
 import sys
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -138,6 +139,49 @@ def test_a_sensor_pushed_in_its_turn_returns_in_its_place(any_stager, night, qui
     with pytest.warns(InputWarning):
         epochs = play(any_stager.stream(night.rates), in_turns(pushes))
     assert_same(epochs, play(any_stager.stream(night.rates), [night.with_nan(100, 400, [quiet])]))
+
+
+@pytest.mark.parametrize(
+    ("step", "start", "stop", "quiet"),
+    [
+        (1, 100, 101, ["SpO2"]),
+        (10, 100, 120, ["C4-M1", "ECG"]),
+        (30, 0, 30, ["ECG"]),
+        (200, 200, 400, ["ECG"]),  # longer than the patience, but over in one push
+        (0.25, 100, 110, ["ECG"]),
+    ],
+)
+def test_a_sensor_left_out_of_a_few_pushes_returns_in_its_place(any_stager, night, step, start, stop, quiet):
+    seconds = 600 if step > 1 else 180
+    pushes = [night.between(at, at + step, quiet if start <= at < stop else ()) for at in np.arange(0, seconds, step)]
+    model = model_of("sleep2vec") if quiet == ["SpO2"] else any_stager
+    with pytest.warns(InputWarning, match=f"No samples of {quiet[0]}"):
+        epochs = play(model.stream(night.rates), pushes)
+    expected = {label: x[: seconds * night.rates[label]] for label, x in night.with_nan(start, stop, quiet).items()}
+    assert_same(epochs, play(model.stream(night.rates), [expected]))
+
+
+def test_uneven_pushes_are_lined_up_only_once_they_have_shown_a_common_clock(any_stager, night):
+    edges = np.cumsum([0, *[7, 13] * 30])
+    pushes = [night.between(*span, ["C4-M1"] if 200 <= span[0] < 220 else ()) for span in pairwise(edges)]
+    with pytest.warns(InputWarning, match="No samples of C4-M1"):
+        epochs = play(any_stager.stream(night.rates), pushes)
+    assert_same(epochs, play(any_stager.stream(night.rates), [night.with_nan(200, 220, ["C4-M1"])]))
+
+    by_chance = night.between(20, 25) | {"ECG": night.between(0, 5)["ECG"]}
+    rest = night.between(25, 600) | {"ECG": night.between(5, 600)["ECG"]}
+    epochs = play(any_stager.stream(night.rates), [night.between(0, 20, ["ECG"]), by_chance, rest])
+    assert_same(epochs, play(any_stager.stream(night.rates), [night.samples]))
+
+
+def test_a_channel_that_is_only_behind_or_bunched_loses_nothing(any_stager, night):
+    whole, ecg = play(any_stager.stream(night.rates), [night.samples]), night.samples["ECG"]
+    others = in_steps(night, 10, without=["ECG"])
+    delayed = [{"ECG": ecg[max(0, at - 2) * 2000 : max(0, at - 1) * 2000]} for at in range(62)]
+    bunched = [{"ECG": ecg[(at - 2) * 2000 : (at + 1) * 2000]} if at % 3 == 2 else {} for at in range(62)]
+    for own, patience in ((delayed, 60), (bunched, 60), ([{}, {}, *delayed[2:]], math.inf)):
+        pushes = [first | second for first, second in zip([*others, {}, {}], own, strict=True)]
+        assert_same(play(any_stager.stream(night.rates, patience=patience), pushes), whole)
 
 
 @pytest.mark.parametrize("told_by", ["gap", "backlog"])
