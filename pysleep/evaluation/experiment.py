@@ -36,7 +36,7 @@ def evaluate(
         run_key(method, modalities, protocol.label_fraction, protocol.seed): outcomes[name].scores
         for name, method in methods.items()
     }
-    tested = study.subjects(np.concatenate([split.test for split in splits]))
+    tested = np.concatenate([split.test for split in splits])
     by = "site" if protocol.folds == "site" else "subject"
     setup = {
         "method": verb,
@@ -48,8 +48,8 @@ def evaluate(
         "fusion": fitted.head.fusion.kind,
         "protocol": "a test set" if len(splits) == 1 else f"{len(splits)} folds by {by}",
         "train_subjects": round(np.mean([len(study.subjects(split.train)) for split in splits])),
-        "test_subjects": len(tested),
-        "seen_test_subjects": model.seen(tested),
+        "test_subjects": len(study.subjects(tested)),
+        "seen_test_subjects": study.seen_by(model, tested),
         **{name: getattr(protocol, name) for name in ("label_fraction", "lookahead", "trim_wake", "seed")},
     }
     return Report(

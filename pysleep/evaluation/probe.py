@@ -53,6 +53,8 @@ def probe(
         compare: also score these models, by name, for the curve of score against size.
     """
     protocol = Protocol.from_arguments(locals())
+    if not isinstance(compare, Mapping | None):
+        raise InputError("compare must give each model a name, as in compare={'large': model}.")
     for name, other in (compare or {}).items():
         if not isinstance(other, Model):
             raise InputError(f"compare[{name!r}] must come from `pretrain` or `load`, and is a {type(other).__name__}.")

@@ -1,7 +1,7 @@
 """A cohort with its labels and splits, checked before any long work starts."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from numbers import Integral, Real
@@ -56,8 +56,9 @@ class Protocol:
                 "a list of numbers above 0 and at most 1",
             ),
             "modality_sets": (isinstance(self.modality_sets, list | tuple), "a list, such as ['EEG', ['ecg', 'resp']]"),
+            "baselines": (isinstance(self.baselines, bool | Iterable), "True, False, or a list of names"),
             "trim_wake": (
-                self.trim_wake is None or (type(self.trim_wake) in (int, float) and 0 <= self.trim_wake < np.inf),
+                self.trim_wake is None or (_is_number(self.trim_wake) and 0 <= self.trim_wake < np.inf),
                 "a number of minutes",
             ),
             "repeats": (_is_whole(self.repeats, 1), "a whole number from 1 up"),
@@ -149,6 +150,15 @@ class Study:
     def subjects(self, nights: np.ndarray) -> list[str]:
         return self.nights["subject"].iloc[nights].unique().tolist()
 
+    def seen_by(self, model: Model, nights: np.ndarray) -> int:
+        """How many of these nights' subjects trained the model. `scan` may have put the site before an id, or not."""
+        seen = set()
+        for subject, site in self.nights[["subject", "site"]].iloc[nights].itertuples(index=False):
+            bare = subject.removeprefix(f"{site}:")
+            if model.seen([bare, f"{site}:{bare}"]):
+                seen.add(subject)
+        return len(seen)
+
     def _check_options(self) -> None:
         protocol, kind = self.protocol, self.task.kind
         if protocol.trim_wake is not None and kind != "stage":
@@ -184,7 +194,7 @@ class Study:
         if self.has_test:
             if nights["_test"].nunique() < 2:
                 raise InputError(f"No {'training' if nights['_test'].any() else 'test'} night is left.")
-        elif (people := len(set(labelled.person))) < (folds if isinstance(folds, int) else 2):
+        elif (people := len(set(labelled.person))) < (2 if folds is None or folds == "site" else int(folds)):
             raise InputError(f"Too few subjects to split: {people}. Give more, fewer folds=, or a test= set.")
         elif folds == "site" and (nights["site"].isna().any() or nights["site"].nunique() < 2):
             raise InputError("folds='site' needs a site for every night, and at least two sites.")
@@ -220,5 +230,9 @@ def _is_whole(value: object, least: int) -> bool:
     return isinstance(value, Integral) and int(value) >= least
 
 
-def _is_share(value: object) -> bool:
-    return isinstance(value, Real) and 0 < float(value) <= 1
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_share(value: Any) -> bool:
+    return _is_number(value) and 0 < value <= 1

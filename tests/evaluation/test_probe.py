@@ -43,6 +43,14 @@ def test_the_report_counts_test_subjects_that_the_model_has_seen(report, nights)
     assert "had seen 2 of the 3 test subjects" in str(again)
 
 
+def test_a_subject_is_recognised_with_or_without_the_site_before_the_id(report, model, nights):
+    qualified = nights.assign(subject=nights.site + ":" + nights.subject)
+    for known, data in ((nights, qualified), (qualified, nights)):
+        trained = model.with_head(report.model.head, known.subject[2:3])
+        again = pysleep.probe(trained, data[:2], test=data[2:4], modalities="resp", baselines=False)
+        assert again.setup["seen_test_subjects"] == 1
+
+
 def test_trimming_changes_the_metric_and_not_the_head(report, model, nights):
     trimmed = pysleep.probe(model, nights[:4], test=nights[4:], trim_wake=0, baselines=False)
     assert trimmed.model.head.fusion.weight.equal(report.model.head.fusion.weight)
@@ -122,7 +130,10 @@ def test_users_text_stays_text_and_subjects_stay_out(model, nights, tmp_path):
     ("change", "message"),
     [
         (lambda n: {"data": n[:1]}, "Too few subjects"),
-        (lambda n: {"folds": 10}, "Too few subjects"),
+        (lambda n: {"folds": np.int64(10)}, "Too few subjects"),
+        (lambda n: {"target": None}, "must be a name"),
+        (lambda n: {"target": ["age", "Age"]}, "one column twice"),
+        (lambda n: {"baselines": None}, "baselines=None"),
         (lambda n: {"data": n.assign(osa=1), "target": "osa"}, "fewer than two different values"),
         (lambda n: {"data": n.assign(osa=n.index == 0), "target": "osa", "folds": 3}, "on the training side"),
         (lambda n: {"target": "ossa"}, "Did you mean 'osa'"),
@@ -140,6 +151,11 @@ def test_bad_requests_fail_before_any_long_work(model, nights, monkeypatch, verb
     monkeypatch.setattr(study, "prepare_cache", pytest.fail)
     with pytest.raises(InputError, match=message):
         getattr(pysleep, verb)(model, **{"data": nights} | change(nights))
+
+
+def test_models_to_compare_need_names(model, nights):
+    with pytest.raises(InputError, match="give each model a name"):
+        pysleep.probe(model, nights, compare=[model])
 
 
 def test_a_copy_of_a_training_night_cannot_be_tested_on(model, nights, tmp_path):
