@@ -42,7 +42,8 @@ class EventReader:
         texts = events["name"].astype(str).str.replace(r"(?<=[a-z])(?=[A-Z])", " ", regex=True)
         texts = texts.str.casefold().str.replace("pnoea", "pnea")
         self.nights_with.update(events["name"].unique())
-        self._evidence[night] = ("event_file" in row or texts.str.contains(self._related).any(), _kept_in(row))
+        is_scored = "event_file" in row or bool(texts.str.contains(self._related).any())
+        self._evidence[night] = (is_scored, _kept_in(row))
         events = events[texts.str.contains(self._pattern).to_numpy(bool)]
         self.matched.update(events["name"])
         epochs = int(round(header.duration, 6) // EPOCH_SECONDS)

@@ -59,5 +59,6 @@ def evaluate(
         scores={name: outcome.scores for name, outcome in outcomes.items()},
         curves=run_points(study, [*shared_points(study, methods), *points], known),
         subjects=study.nights["subject"].tolist(),
+        places=study.nights["_place"].to_numpy(),
         remarks=[*study.notes, *filter(None, [fitted.note])],
     )

@@ -26,6 +26,7 @@ class Report:
     scores: dict[str, Scores]  # per method, "model" first
     curves: pd.DataFrame  # a row for each point of each curve asked for
     subjects: list[str]  # per night; never saved
+    places: np.ndarray  # per night: its row in the table that it came from
     remarks: list[str]
 
     @property
@@ -60,7 +61,12 @@ class Report:
         """A row for each scored epoch, or for each night and output. Classes come as their names."""
         frames, subjects = [], pd.Categorical(self.subjects)
         for output, truth, predicted, night, row, _ in self.outcome.pairs():
-            columns: dict[str, Any] = {"subject": subjects[night], "night": night, "epoch": row, "output": output.name}
+            columns: dict[str, Any] = {
+                "subject": subjects[night],
+                "night": self.places[night],
+                "epoch": row,
+                "output": output.name,
+            }
             if output.classes:
                 for name, codes in (("truth", truth.astype(int)), ("predicted", predicted.argmax(1))):
                     columns[name] = pd.Categorical.from_codes(codes, pd.Index(output.classes))

@@ -94,6 +94,7 @@ class Study:
         self._check_options()
         nights = nights.assign(_row=nights.index, _person=subject_groups(nights), _test=nights.index >= len(sides[0]))
         self.has_test = test is not None
+        nights["_place"] = np.concatenate([np.arange(len(side)) for side in sides])
         _require_separate(nights)
         self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no usable label")
 

@@ -117,7 +117,7 @@ class FineTuner(Learner):
             note = "Fine-tuning did not lower the loss on held-out subjects, so the probe was kept."
             return self.probe.fit(nights, modalities, seed)._replace(note=note)
         if len(set(labelled.person[nights])) < _PEOPLE_TO_SPARE:
-            again = _CutShort(**asdict(config) | {"steps": steps, "planned_steps": config.steps})
+            again = _CutShort(**asdict(replace(config, steps=steps)), planned_steps=config.steps)
             fitted = self._train(nights, modalities, seed, again, "Fine-tuning on all training subjects")
         change = f"from {losses[0]:.3f} to {losses[steps]:.3f}"
         return fitted._replace(note=f"Fine-tuning to step {steps} took the loss on held-out subjects {change}.")

@@ -19,13 +19,14 @@ def report(model, nights):
     return pysleep.probe(model, nights[:4], test=nights[4:])
 
 
-def test_stages_are_learned_and_stand_beside_the_baselines(report):
+def test_stages_are_learned_and_stand_beside_the_baselines(report, nights):
     assert 0.25 < report.metrics["kappa"] < 0.85
     assert report.baselines["band_power"]["kappa"] > 0.3
     # This model is untrained, so that baseline must come out the same.
     assert report.baselines["untrained"]["kappa"] == pytest.approx(report.metrics["kappa"])
     assert "NOT clearly different from untrained" in str(report)
     table = report.predictions
+    assert nights[4:].subject.iloc[table.night].tolist() == table.subject.tolist()
     assert report.metrics["kappa"] == pytest.approx(cohen_kappa_score(table.truth, table.predicted))
 
 
@@ -98,6 +99,7 @@ def test_nights_with_no_label_are_left_out_and_counted(model, nights):
     with pytest.warns(InputWarning, match="2 of 9 nights have no usable label"):
         report = pysleep.probe(model, table, "osa", folds=2, modalities="resp", baselines=False)
     assert set(report.predictions.subject) == set(nights.subject[2:])
+    assert report.predictions.night.tolist() == list(range(2, 9))
 
 
 def test_a_broken_recording_is_skipped_with_its_cause(model, nights, tmp_path):
