@@ -210,7 +210,7 @@ def _require_separate(nights: pd.DataFrame) -> None:
     if len(shared):
         raise InputError(
             f"{len(shared)} of the test subjects, such as {shared[0]!r}, are in the training data too. "
-            "Use pysleep.split, or give different people different `subject` values."
+            "Use pysleep.split, or give different people different values of `subject` and of any other person id."
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pysleep.data.manifest import night_hypnogram
+from pysleep.data.repairs import tell_repairs
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.evaluation.events import EventReader
 from pysleep.io.hypnogram import STAGES
@@ -101,7 +102,10 @@ def _read_event(nights: pd.DataFrame, name: str) -> Target:
 def _each_night(nights: pd.DataFrame, read: Callable[[int, dict[str, Any]], np.ndarray | None]) -> list[np.ndarray]:
     """A night whose scoring cannot be read has no labels. That is an error only if it leaves none at all."""
     labels, errors = [], []
-    with progress_bar("Reading labels", len(nights), show=len(nights) > 100) as advance:
+    with (
+        warnings.catch_warnings(record=True, action="always") as repairs,
+        progress_bar("Reading labels", len(nights), show=len(nights) > 100) as advance,
+    ):
         for night, (_, row) in enumerate(nights.iterrows()):
             try:
                 if pd.notna(row.get("problem")):
@@ -112,6 +116,7 @@ def _each_night(nights: pd.DataFrame, read: Callable[[int, dict[str, Any]], np.n
                 errors.append(error)
             labels.append(np.asarray([] if values is None else values, np.float32).reshape(-1, 1))
             advance()
+    tell_repairs((str(each.message), each.category) for each in repairs)
     if errors and not any(map(len, labels)):
         raise errors[0]
     for problem in errors:

@@ -1,10 +1,14 @@
+import warnings
+
 import edfio
 import numpy as np
 import pandas as pd
 import pytest
 
 import pysleep
+from pysleep.data.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning
+from pysleep.evaluation import targets
 from pysleep.evaluation.events import mark_epochs
 from pysleep.evaluation.targets import read_target
 
@@ -80,6 +84,17 @@ def test_a_night_that_nobody_scored_for_events_is_unknown(nights, tmp_path):
     rows = rows.drop(columns="event_file").assign(hypnogram=rows["event_file"])
     with pytest.warns(InputWarning, match="no sign that it was scored: 2.*event_file"):
         assert [len(each) for each in read_target(rows, "event:Lights off").labels] == [0, 0, 90]
+
+
+def test_a_repair_that_many_nights_need_is_told_once(nights, monkeypatch):
+    def repaired(row):
+        warnings.warn(f"{row['hypnogram']}: 2 epochs were dropped", InputWarning, stacklevel=1)
+        return night_hypnogram(row)
+
+    monkeypatch.setattr(targets, "night_hypnogram", repaired)
+    with pytest.warns(InputWarning, match="likewise in 8 more") as caught:
+        read_target(nights, "stage")
+    assert len(caught) == 1
 
 
 def annotated(path, events):
