@@ -36,7 +36,8 @@ class HybridConfig(RecipeConfig):
     window: Count = 64
     live_window: Count = 32
     batch_size: Count = 64
-    passes: Positive = 10.0
+    passes: Positive = 30.0
+    learning_rate: Positive = 8e-4
     weight_decay: Weight = 0.05
     own_weight: Weight = 1.0
     cross_weight: Weight = 1.0
@@ -54,9 +55,13 @@ class HybridConfig(RecipeConfig):
                 raise InputError(f"{name}={getattr(self, name)} is too low for the summaries, which need {least} Hz.")
 
     def defaults_for(self, epochs: int) -> dict[str, Any]:
-        """The batch grows as the root of the cohort, and so do the steps. Longer runs take smaller steps."""
+        """A larger cohort gets a larger batch, fewer passes and, as its run is longer, a lower rate."""
         growth = max(1, math.sqrt(epochs / 30_000))
-        return {"batch_size": min(64, round(8 * growth)), "learning_rate": 0.2 / max(64, self.width) / growth**0.25}
+        return {
+            "batch_size": min(self.batch_size, round(8 * growth)),
+            "passes": 30 / growth**0.5,
+            "learning_rate": 0.2 / max(64, self.width) / growth**0.25,
+        }
 
 
 class Hybrid(Recipe):

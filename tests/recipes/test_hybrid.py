@@ -58,6 +58,7 @@ def test_a_larger_cohort_gets_a_larger_batch_and_smaller_steps():
     config = configure("hybrid", "small", {})[1]
     few, many = config.defaults_for(30_000), config.defaults_for(2_000_000)
     assert (few["batch_size"], many["batch_size"]) == (8, 64)
+    assert few["passes"] > many["passes"]
     assert few["learning_rate"] > many["learning_rate"]
 
 
