@@ -5,6 +5,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+# Tests run a process to a core, where thread pools would only wait on each other. Workers and children inherit this.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 # With no GPU, the real kernels run in Triton's interpreter. Triton reads this when it is first imported.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
