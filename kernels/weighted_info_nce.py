@@ -108,14 +108,15 @@ def _normalise_kernel(
 ) -> None:
     t = tl.program_id(0) % length
     start = tl.program_id(0) // length * OWN
-    places = t.to(tl.int64) * (A_ROWS + B_ROWS) + start + tl.arange(0, OWN)
+    slots = start + tl.arange(0, OWN)
+    places = t.to(tl.int64) * (A_ROWS + B_ROWS) + slots
     in_a = start < A_ROWS
     rows = tl.where(in_a, start, start - A_ROWS) + tl.arange(0, OWN)
     valid = rows < tl.where(in_a, a_count, b_count)
     if a_valid is not None:
-        valid &= tl.load(a_valid + rows * length + t, mask=valid & in_a, other=1) != 0
+        valid &= tl.load(a_valid + rows * length + t, mask=valid & (slots < A_ROWS), other=1) != 0
     if b_valid is not None:
-        valid &= tl.load(b_valid + rows * length + t, mask=valid & ~in_a, other=1) != 0
+        valid &= tl.load(b_valid + rows * length + t, mask=valid & (slots >= A_ROWS), other=1) != 0
     offsets, mask = _input_tile(rows, valid, t, length, SIZE, WIDTH)
     x = tl.load((a if in_a else b) + offsets, mask, other=0.0).to(tl.float32)  # (OWN, WIDTH)
 

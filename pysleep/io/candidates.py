@@ -80,7 +80,7 @@ def _candidates(channels: tuple[tuple[str, float, str], ...]) -> dict[str, list[
 def _site_meanings(labels: list[str]) -> dict[str, str]:
     """Plain names for labels that mean something only beside the other labels of a known montage."""
     present = set(labels)
-    meanings = {}
+    meanings: dict[str, str] = {}
     if {"EEG1", "EEG2", "EEG3"} <= present and "EEG4" not in present:  # MESA
         meanings |= {"EEG1": "Fz-Cz", "EEG2": "Cz-Oz", "EEG3": "C4-M1", "Pres": "Nasal pressure"}
     if {"1", "2", "F"} <= present:  # Nox

@@ -28,7 +28,7 @@ def held_out_loss(network: Recipe, sampler: WindowSampler, device: torch.device,
 
 
 def embedding_health(network: Recipe, sampler: WindowSampler, device: torch.device) -> Record:
-    record = {}
+    record: Record = {}
     for name, (embeddings, valid) in network.encode_batch(sampler(0).map(lambda tensor: tensor.to(device))).items():
         if valid.sum() >= _FEWEST_EPOCHS:
             learned = network.contextualise(name, embeddings, valid)[..., : network.config.width]

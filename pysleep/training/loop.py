@@ -51,6 +51,7 @@ def train(
 
     with (
         _out_of_memory_explained(config, device),
+        closing(stepper),
         _training_state(objective, config, device),
         closing(batches_on(device, sampler, turns)) as batches,
         postponed_signals(active=folder is not None) as signals,

@@ -30,6 +30,10 @@ class Stepper:
         if ranks.count() > 1:
             self.module = DistributedDataParallel(objective, gradient_as_bucket_view=True)
 
+    def close(self) -> None:
+        """Let go of the process group. Were DDP to outlive it, as in a traceback, freeing the group can deadlock."""
+        self.module = self.objective
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
