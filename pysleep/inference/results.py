@@ -2,7 +2,7 @@
 
 import datetime
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from pysleep.io.hypnogram.exports import PROBABILITY_PREFIX
 from pysleep.models.fusion import masked_mean
 from pysleep.models.heads import Task
 
-Prediction = Hypnogram | pd.DataFrame | pd.Series
+Prediction: TypeAlias = Hypnogram | pd.DataFrame | pd.Series
 
 
 @dataclass(slots=True, eq=False)

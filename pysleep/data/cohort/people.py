@@ -54,7 +54,7 @@ def _locate(recordings: list[Any], folders: list[Path | None]) -> tuple[list[Pat
     cells = [next(iter(cell.filenames), None) if is_raw(cell) else cell for cell in recordings]
     files = {row: Path(cell).absolute() for row, cell in enumerate(cells) if isinstance(cell, str | Path)}
     root = folders[0] if len(set(folders)) == 1 else None
-    root = root or Path(os.path.commonpath([file.parent for file in files.values()] or ["/unknown"]))
+    root = root or Path(os.path.commonpath([file.parent for file in files.values()] or [Path("/unknown")]))
     return [files.get(row, root / f"recording{row + 1}") for row in range(len(cells))], root
 
 
