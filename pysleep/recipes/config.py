@@ -79,7 +79,7 @@ class RecipeConfig(TrainingConfig):
     slow_hop_seconds: Positive = 3.0
     epoch_layers: Count = 2
     window: Count = 180
-    live_window: Count = 40
+    live_window: Count = 32
     fusion: Literal["gated", "mean", "concat"] = "concat"
     passes: Positive = 40.0
     windows_per_night: Count = 1

@@ -34,7 +34,6 @@ class HybridConfig(RecipeConfig):
     dropout: Rate = 0.0
     slow_rate: Count = 4
     window: Count = 64
-    live_window: Count = 32
     batch_size: Count = 64
     passes: Positive = 30.0
     learning_rate: Positive = 8e-4
