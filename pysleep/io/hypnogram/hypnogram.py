@@ -69,7 +69,7 @@ class Hypnogram:
         if UNSCORED in positions:
             raise InputError(f"the classes {self.classes} cannot be merged into {tuple(classes)}")
         summed = None if self.probabilities is None else self.probabilities @ np.eye(len(classes))[positions]
-        return Hypnogram(np.append(positions, UNSCORED)[self.stages], summed, self.start_time, classes)
+        return Hypnogram(np.array([*positions, UNSCORED])[self.stages], summed, self.start_time, classes)
 
     def plot(self, title: str | None = None, truth: Hypnogram | None = None) -> Figure:
         """The hypnogram, above its hypnodensity if there are probabilities, and below the `truth` if one is given."""

@@ -88,7 +88,7 @@ def _draw_density(axes: Axes, probabilities: np.ndarray, order: list[str], edges
     tops = shares[:, ::-1].cumsum(axis=1)[:, ::-1]
     for name, top in zip(order, tops.T, strict=True):
         # Each band is drawn from zero and covered by the next, which leaves no seams.
-        axes.fill_between(edges, np.append(top, 0), step="post", color=_COLOURS[name], linewidth=0, label=name)
+        axes.fill_between(edges, np.pad(top, (0, 1)), step="post", color=_COLOURS[name], linewidth=0, label=name)
     axes.set(ylim=(0, 1), yticks=(0, 0.5, 1), ylabel="Probability")
 
 
