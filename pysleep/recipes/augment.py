@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pysleep.data.batch import Batch
 from pysleep.data.normaliser import ABSOLUTE_SCALES
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.recipes import ranks
 
 
@@ -14,7 +15,7 @@ def shift_in_time(windows: Tensor, seconds: float) -> Tensor:
     Unshifted, the trace of the heartbeat in an EEG is enough to find its ECG epoch with no physiology learned.
     """
     count, epochs, samples = windows.shape
-    reach = round(seconds * samples / 30)
+    reach = round(seconds * samples / EPOCH_SECONDS)
     if reach == 0:
         return windows
     flat = windows.flatten(1)
@@ -52,13 +53,13 @@ def jitter_gain(batch: Batch, spread: float) -> Batch:
 def regrid(batch: Batch) -> Batch:
     """Cut each window into epochs from a random second, the same for all signals, so that no epoch is seen twice."""
     rows = torch.arange(len(batch.person), device=batch.person.device)
-    second = (30 * ranks.uniform(len(rows), device=rows.device)).long()
+    second = (EPOCH_SECONDS * ranks.uniform(len(rows), device=rows.device)).long()
     samples, affine, valid = {}, {}, {}
     for name, windows in batch.normalised().items():
         _, epochs, length = windows.shape
         if epochs < 2:
             return batch
-        cuts = windows.flatten(1).unfold(1, (epochs - 1) * length, length // 30)
+        cuts = windows.flatten(1).unfold(1, (epochs - 1) * length, length // EPOCH_SECONDS)
         samples[name] = cuts[rows, second].unflatten(1, (-1, length))
         valid[name] = batch.valid[name][:, 1:] & batch.valid[name][:, :-1]
         affine[name] = torch.stack([valid[name], torch.zeros_like(valid[name])], -1).float()

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
 
 from pysleep.errors import InputError
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.models.roformer import LayerSpec
 
 Count = Annotated[int, "a whole number from 1 up", lambda value: value >= 1]
@@ -95,7 +96,7 @@ class RecipeConfig(TrainingConfig):
             raise InputError(f"width={self.width} must divide into heads={self.heads} heads of even size.")
         for name in ("patch_seconds", "hop_seconds", "slow_patch_seconds", "slow_hop_seconds"):
             rate = self.slow_rate if name.startswith("slow") else self.fast_rate
-            if not 2 / rate <= getattr(self, name) <= 30:
+            if not 2 / rate <= getattr(self, name) <= EPOCH_SECONDS:
                 raise InputError(f"{name}={getattr(self, name)} must lie between two samples and one epoch.")
 
     def defaults_for(self, epochs: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ negatives from the same window, where knowing the person is no help.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any, ClassVar
 
 import torch
@@ -129,7 +130,7 @@ class Hybrid(Recipe):
         names, backend = list(learned), self.config.backend
         own = torch.stack([self.predictors[name][name](learned[name]) for name in names], 2)
         terms = {"own": reconstruct(own, targets, valid, backend)}
-        if pairs := [(a, b) for a in range(len(names)) for b in range(len(names)) if a != b]:
+        if pairs := list(permutations(range(len(names)), 2)):
             cross = torch.stack([self.predictors[names[a]][names[b]](learned[names[a]]) for a, b in pairs])
             wanted = torch.stack([targets[:, :, b] for _, b in pairs])
             both = torch.stack([valid[..., a] & valid[..., b] for a, b in pairs])
