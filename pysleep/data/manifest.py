@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,22 @@ import pandas as pd
 
 from pysleep.data import manifest_cells as cells
 from pysleep.errors import InputError, InputWarning
-from pysleep.io.files import FilePath
+from pysleep.io.files import FilePath, user_path
 from pysleep.io.hypnogram import STAGES, Hypnogram
 from pysleep.io.montage import SOURCES
+from pysleep.io.refusals import brief_refusals
 from pysleep.io.scoring import read_hypnogram
-from pysleep.io.tables import HEADER_SEARCH_ROWS, Rows, column_key, is_missing, read_tables, to_number
+from pysleep.io.tables import (
+    HEADER_SEARCH_ROWS,
+    MAX_COLUMNS,
+    Rows,
+    are_units,
+    column_key,
+    is_missing,
+    read_tables,
+    rows_below,
+    to_number,
+)
 
 # Other names for a known column, used where its own name is absent.
 _ALIASES: dict[str, tuple[str, ...]] = {
@@ -34,22 +46,29 @@ _KNOWN = {name.replace("_", "") for name in _ALIASES}.union(*_ALIASES.values(), 
 _PATH_COLUMNS = ("path", "hypnogram", "event_file")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd|std)( ?\(.*\))?:?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
-_UNIT = re.compile(r"[\[(].*[\])]|y(ea)?rs?")
 
 
 def read_manifest(path: FilePath) -> pd.DataFrame:
     """Read a CSV, TSV or Excel sheet as `clean_table` gives it, with lower-case column names and absolute paths."""
-    file = Path(path).expanduser()
+    file = user_path(path)
+    with brief_refusals(file):
+        return _read(file)
+
+
+def _read(file: Path) -> pd.DataFrame:
     rows = _choose_sheet(read_tables(file), file)
     top = _find_header(rows)
     if top is None:
         raise InputError(f"{file}: no row of column names; it needs one with `path` or `subject`")
-    names = _column_names(rows, top, file)
     body = _body(rows, top, file)
+    names = _column_names(rows, top, file)
     text = pd.DataFrame(list(body.values()), index=list(body), columns=names, dtype=object)
     text = text.drop(
         columns=[name for name, cell in zip(names, rows[top], strict=True) if not (cell or any(text[name]))]
     )
+    for name, heading in _known_headings(text.columns, str(file)).items():
+        if name in ("subject", "site"):
+            text[heading] = cells.settle_na(text[heading], f"{file}, column {heading!r}", warn=name == "subject")
 
     has_decimal_commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in body.values() for cell in row if "," in cell)
     folder = file.absolute().parent
@@ -118,11 +137,14 @@ def _known_headings(headings: Iterable[Any], source: str) -> dict[str, Any]:
     return found
 
 
+def _known_names(row: list[str]) -> set[str]:
+    return _KNOWN.intersection(_bare(cell) for cell in set(row[:MAX_COLUMNS]) if to_number(cell) is None)
+
+
 def _find_header(rows: Rows) -> int | None:
     """The row that names the most known columns. Titles and notes above it name few or none."""
     scores = [
-        (len({_bare(cell) for cell in row} & _KNOWN), sum(map(bool, row)), -number)
-        for number, row in enumerate(rows[:HEADER_SEARCH_ROWS])
+        (len(_known_names(row)), sum(map(bool, row)), -number) for number, row in enumerate(rows[:HEADER_SEARCH_ROWS])
     ]
     known, _, number = max(scores, default=(0, 0, 0))
     if known:
@@ -137,7 +159,7 @@ def _choose_sheet(sheets: dict[str, Rows], file: Path) -> Rows:
     tables = {}
     for name, rows in sheets.items():
         top = _find_header(rows)
-        if top is not None and _KNOWN.intersection(map(_bare, rows[top])) and sum(map(bool, rows[top])) > 1:
+        if top is not None and _known_names(rows[top]) and sum(map(bool, rows[top])) > 1:
             tables[name] = rows
     if len(tables) > 1:
         raise InputError(f"{file}: the sheets {', '.join(map(repr, tables))} each hold a table; save one on its own")
@@ -162,21 +184,21 @@ def _column_names(rows: Rows, top: int, file: Path) -> list[str]:
 def _body(rows: Rows, top: int, file: Path) -> dict[int, list[str]]:
     """The rows of data by their number in the file, each as wide as the header."""
     header = rows[top]
-    body: dict[int, list[str]] = {}
-    for number, row in enumerate(rows[top + 1 :], top + 2):
-        filled = [cell for cell in row if not is_missing(cell)]
-        is_comment = len(filled) == 1 and row[0].startswith("#") and len(header) > 1
-        if not filled or is_comment or row == header or (not body and all(map(_UNIT.fullmatch, filled))):
-            continue
-        if any(row[len(header) :]):
-            raise InputError(
-                f"{file}, row {number}: {len(row)} cells under {len(header)} column names; "
-                "put quotes around any value that holds the separator, such as a decimal comma"
-            )
-        body[number] = (row + [""] * len(header))[: len(header)]
-    while body and _is_summary(body[last := next(reversed(body))]):
-        warnings.warn(f"{file}, row {last}: skipped, as it sums up the rows above", InputWarning, stacklevel=3)
-        del body[last]
+
+    def is_skipped(row: list[str]) -> bool:
+        is_comment = len(header) > 1 and any(row[:1]) and row[0].startswith("#")
+        return all(map(is_missing, row[1:] if is_comment else row))
+
+    body = rows_below(rows, top, is_skipped, file)
+    units = list(takewhile(lambda number: are_units(body[number], header), body))
+    summaries = list(takewhile(lambda number: _is_summary(body[number]), reversed(body)))
+    if summaries and "SD" in body[summaries[-1]]:  # with no mean above, these are someone's initials
+        summaries.pop()
+    if summaries:
+        numbers = f"row {summaries[0]}" if len(summaries) == 1 else f"rows {summaries[-1]} to {summaries[0]}"
+        warnings.warn(f"{file}, {numbers}: skipped, as a summary of the rows above", InputWarning, stacklevel=4)
+    for number in units + summaries:
+        del body[number]
     if not body:
         raise InputError(f"{file}: no rows below the column names")
     return body
@@ -189,4 +211,4 @@ def _is_summary(row: list[str]) -> bool:
 
 def _resolve(cell: str, folder: Path) -> str:
     # Sheets written on Windows are read elsewhere too.
-    return str(folder / Path(cell.replace("\\", "/")).expanduser())
+    return str(folder / user_path(cell.replace("\\", "/")))

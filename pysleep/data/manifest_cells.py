@@ -20,7 +20,9 @@ _SEXES = dict.fromkeys(("f", "female", "woman", "w", "girl", "femme", "weiblich"
     ("m", "male", "man", "boy", "homme", "männlich"), "M"
 )
 _NEITHER_SEX = ("o", "other", "u", "unknown", "x", "d", "diverse", "intersex", "non-binary", "not reported")
-_AGE = re.compile(r"[>≥]?=?\s*(.+?)\s*\+?\s*(y|yo|yrs?|years?)?", re.IGNORECASE)  # 89+ and >89 hide the oldest
+# 89+ and >89 hide the oldest.
+_AGE = re.compile(r"[>≥]?=?\s*+\+?([^\s+y]++)\s*+\+?\s*+(y|yo|yrs?|years?)?", re.IGNORECASE)
+_INITIALS = re.compile(r"[A-Z]{2,3}")
 _NUMERIC_ID = re.compile(r"0\d+|\d{16,}")  # digits that a number would change
 # The first that a heading matches counts. The singular must stand alone, or `Age (on study day)` would be in days.
 _AGE_UNITS_PER_YEAR = {
@@ -37,7 +39,19 @@ def texts(column: pd.Series) -> pd.Series:
 
 
 def ids(column: pd.Series, where: str) -> pd.Series:
-    return _one_spelling(_convert(column, plain_text), where)
+    """`NA` is an id here. A DataFrame has its own mark for the unknown, and a file has been through `settle_na`."""
+    is_na = np.array([isinstance(cell, str) and cell == "NA" for cell in column.tolist()], dtype=bool)
+    return _one_spelling(_convert(column, plain_text).astype(object).mask(is_na, "NA").infer_objects(), where)
+
+
+def settle_na(column: pd.Series, where: str, warn: bool) -> pd.Series:
+    """In a file's column of ids, `NA` is one among other initials, and elsewhere R's mark for the unknown."""
+    is_na = column == "NA"
+    if not is_na.any() or any(map(_INITIALS.fullmatch, column[~is_na])):
+        return column
+    if warn:
+        _warn(f"{where}, row {is_na.idxmax()}: 'NA' is read as unknown; if it is an id, give it another")
+    return column.mask(is_na, "")
 
 
 def stage_codes(column: pd.Series) -> pd.Series:
@@ -156,7 +170,7 @@ def _one_spelling(column: pd.Series, where: str, shortest: int = 1) -> pd.Series
     if not changes:
         return column
     _warn(f"{where}: read " + ", ".join(f"{old!r} as {new!r}" for old, new in list(changes.items())[:3]))
-    return column.replace(changes)
+    return column.map(lambda value: changes.get(value, value))
 
 
 def _warn(message: str) -> None:

@@ -16,6 +16,7 @@ from pysleep import _core
 from pysleep._core import microvolts_per_unit as microvolts_per_unit
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.exact import Number, exact, parts
+from pysleep.io.refusals import brief_refusals
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class Epochs:
 
 def read_header(path: str | PathLike[str]) -> Header:
     """The channels, length and start of a recording, without reading its samples. Patient fields are left out."""
-    fields, duration, nanoseconds, date, gaps, notes = _core.read_header(path)
+    with brief_refusals(path):
+        fields, duration, nanoseconds, date, gaps, notes = _core.read_header(path)
     _warn(notes)
     channels = tuple(Channel(label, Fraction(*rate), unit, low, high) for label, rate, unit, low, high in fields)
     time = None
@@ -86,7 +88,8 @@ def read_header(path: str | PathLike[str]) -> Header:
 
 def read_annotations(path: str | PathLike[str], records: int | None = None) -> list[Annotation]:
     """The annotations of an EDF+ or BDF+ file, in order of onset. For a quick look, only its first `records`."""
-    fields, notes = _core.read_annotations(path, None if records is None else _count(records, "records"))
+    with brief_refusals(path):
+        fields, notes = _core.read_annotations(path, None if records is None else _count(records, "records"))
     _warn(notes)
     return [Annotation(*annotation) for annotation in fields]
 
@@ -113,14 +116,15 @@ def read_epochs(
         seconds = _count(start, "start") * length, None if stop is None else _count(stop, "stop") * length
     elif start != 0 or stop is not None:
         raise InputError("give the range either in epochs, as start and stop, or as seconds, not both")
-    arrays, notes = _core.read_epochs(
-        path,
-        [_fields(name, signal) for name, signal in signals.items()],
-        parts(epoch_seconds, "epoch_seconds"),
-        0 if threads is None else _count(threads, "threads", least=1),
-        parts(seconds[0], "the start"),
-        None if seconds[1] is None else parts(seconds[1], "the stop"),
-    )
+    with brief_refusals(path):
+        arrays, notes = _core.read_epochs(
+            path,
+            [_fields(name, signal) for name, signal in signals.items()],
+            parts(epoch_seconds, "epoch_seconds"),
+            0 if threads is None else _count(threads, "threads", least=1),
+            parts(seconds[0], "the start"),
+            None if seconds[1] is None else parts(seconds[1], "the stop"),
+        )
     _warn(notes)
     named = dict(zip(signals, arrays, strict=True))
     return Epochs({name: pair[0] for name, pair in named.items()}, {name: pair[1] for name, pair in named.items()})

@@ -1,6 +1,7 @@
 """Reading files whole, and writing new ones without replacing a user's."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,10 +16,15 @@ FilePath = str | os.PathLike[str]
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
+def user_path(path: FilePath) -> Path:
+    """With `~` for the home folder. Path.expanduser raises on a name such as `~night.edf`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_bytes(path: Path, count: int = -1) -> bytes:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: not a file")
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(f"{path}: not a file")
         with path.open("rb") as file:
             data = file.read(count)
     except OSError as error:
@@ -35,16 +41,17 @@ def check_size(path: Path, megabytes: int) -> None:
 
 def read_text(path: Path) -> str:
     # A table has too few words to guess from: given every encoding to choose from, it takes some UTF-8 for Korean.
-    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=1).best()
-    if text is None:
-        raise InputError(f"{path}: not a text file; export it as UTF-8 text")
-    return str(text)
+    match = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=1).best()
+    # A stretch of zeros is where a failed copy lost its text, and the rows below would move up.
+    if match is None or "\0\0" in (text := str(match).rstrip("\0")):
+        raise InputError(f"{path}: damaged, or not a text file; export it as UTF-8 text")
+    return text.replace("\0", "").replace("\x1a", "")
 
 
 @contextmanager
 def new_file(path: FilePath, overwrite: bool = False) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` once the block has finished."""
-    target = Path(path).expanduser()
+    target = user_path(path)
     if target.exists() and not overwrite:
         raise InputError(f"{target} exists: choose another name, or pass overwrite=True")
     try:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from pysleep.errors import InputError
 from pysleep.io.edf import Epochs, Header, Signal, read_epochs, read_header
+from pysleep.io.files import user_path
 from pysleep.io.mne_recording import MneRecording
 from pysleep.io.wfdb_recording import WfdbRecording, wfdb_files
 
@@ -50,7 +51,7 @@ def open_recording(source: Any) -> Recording:
         return MneRecording(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A recording is a path or an mne.io.Raw, not a {type(source).__name__}.")
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's own raises on a name such as ~night.edf)
+    path = user_path(source)
     return WfdbRecording(path) if _is_wfdb(path) else EdfRecording(path)
 
 

@@ -8,13 +8,13 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pysleep.errors import InputError
-from pysleep.io.files import FilePath, check_size, new_file, read_bytes, read_text
+from pysleep.io.files import FilePath, check_size, new_file, read_bytes, read_text, user_path
 from pysleep.io.workbooks import is_workbook, read_sheets
 
 if TYPE_CHECKING:
@@ -25,11 +25,17 @@ Rows = list[list[str]]  # blank rows are kept, so that a row's position is its n
 HEADER_SEARCH_ROWS = 200
 MAX_MEGABYTES = 128
 MAX_LINES = 500_000
+MAX_COLUMNS = 5_000
+MAX_CELLS = 10_000_000
 
 _SEPARATORS = "\t;,|"  # a tie goes to the earlier, since commas are also decimal marks
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 _MISSING = {"", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "<na>"} | _SPREADSHEET_ERRORS
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[%$€£]|y(ea)?rs?|months|days|h|hours|min|minutes|s|secs?|seconds|ms|hh:mm(:ss)?"
+    r"|kg|c?m|kg/m[2²]|mmHg|bpm|\w*/h(r|our)?"
+)
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([ '.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _DECIMALS_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -48,14 +54,16 @@ def read_tables(path: Path) -> dict[str, Rows]:
 
 
 def split_lines(text: str, path: Path) -> list[str]:
-    lines = list(islice(io.StringIO(text.replace("\0", "").replace("\x1a", ""), newline=None), MAX_LINES + 1))
+    lines = list(islice(io.StringIO(text, newline=None), MAX_LINES + 1))
     if len(lines) > MAX_LINES:
         raise InputError(f"{path}: longer than the limit of {MAX_LINES:,} lines")
     return lines
 
 
 def split_rows(text: str, path: Path) -> Rows:
-    lines = ["\n" if line.startswith(("```", "sep=")) else line for line in split_lines(text, path)]
+    if max(map(text.count, _SEPARATORS)) > MAX_CELLS:
+        raise InputError(f"{path}: over the limit of {MAX_CELLS:,} cells")
+    lines = list(map(_as_table_line, split_lines(text, path)))
     sample = list(islice((line for line in lines if line.strip() and line[0] != "#"), HEADER_SEARCH_ROWS))
     try:
         separator = max(_SEPARATORS, key=lambda separator: _rows_that_agree(sample, separator))
@@ -68,9 +76,32 @@ def split_rows(text: str, path: Path) -> Rows:
     return [list(map(tidy, row)) for row in rows]
 
 
+def rows_below(rows: Rows, top: int, is_skipped: Callable[[list[str]], bool], source: object) -> dict[int, list[str]]:
+    """The rows below the header, which is row `top`, by their number in the file and each as wide as the header."""
+    header, width = rows[top], len(rows[top])
+    body = {
+        number: row
+        for number, row in enumerate(rows[top + 1 :], top + 2)
+        if not is_skipped(row) and row != header  # files joined end to end repeat the header
+    }
+    if not body:
+        raise InputError(f"{source}: no rows below the column names")
+    if width > MAX_COLUMNS or len(body) * width > MAX_CELLS:
+        raise InputError(f"{source}: over the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells")
+    for number, row in body.items():
+        if len(row) != width:
+            if any(row[width:]):
+                raise InputError(
+                    f"{source}, row {number}: {len(row)} cells under {width} column names; "
+                    "put quotes around any value that holds the separator, such as a decimal comma"
+                )
+            body[number] = (row + [""] * width)[:width]
+    return body
+
+
 def write_table(frame: pd.DataFrame, path: FilePath, overwrite: bool = False) -> Path:
     """Write CSV, or TSV if the name ends so. Text that a spreadsheet would run gets a leading apostrophe."""
-    target = Path(path)
+    target = user_path(path)
     if target.suffix.lower() in (".xls", ".xlsx"):
         raise InputError(f"{target}: tables are written as .csv or .tsv")
     safe = frame.rename(columns=_guard)
@@ -84,6 +115,13 @@ def write_table(frame: pd.DataFrame, path: FilePath, overwrite: bool = False) ->
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
+
+
+def are_units(row: list[str], header: list[str]) -> bool:
+    """Whether a row gives its columns' units. A heading that is merged down into it stands in both."""
+    return all(
+        is_missing(cell) or cell == name or _UNIT.fullmatch(cell) for cell, name in zip(row, header, strict=True)
+    )
 
 
 def to_number(cell: str) -> float | None:
@@ -115,6 +153,12 @@ def plain_text(cell: str) -> str:
 def column_key(name: object) -> str:
     """A column's name whatever its letter case and spacing: `Stage Codes` is `stage_codes`."""
     return "_".join(unicodedata.normalize("NFKC", str(name)).lower().split())
+
+
+def _as_table_line(line: str) -> str:
+    if line.rstrip() == '""':  # an empty cell in a table of one column, which is no blank line
+        return "n/a\n"
+    return "\n" if line.startswith(("```", "sep=")) else line
 
 
 def _rows_that_agree(lines: list[str], separator: str) -> int:

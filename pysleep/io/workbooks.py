@@ -7,7 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pysleep.errors import InputError
 from pysleep.io.files import read_bytes
@@ -15,9 +15,16 @@ from pysleep.io.files import read_bytes
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 XLSX_SIGNATURE = b"PK\x03\x04"
 MAX_UNPACKED_BYTES = 256_000_000
+MAX_COMPRESSION = 100  # real sheets pack to about a tenth
 MAX_CELLS = 5_000_000
 
-Sheet = tuple[str, Iterator[list[str]]]
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+
+
+class Sheet(NamedTuple):
+    name: str
+    rows: Iterator[list[str]]
+    merged: list[tuple[int, range]]  # the first column and the rows of each merged cell, from 0
 
 
 def is_workbook(head: bytes) -> bool:
@@ -30,34 +37,58 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     read = _xls_sheets if data.startswith(XLS_SIGNATURE) else _xlsx_sheets
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and drop-down lists
-            sheets = {name: _rectangle(rows) for name, rows in read(data)}
+            return _rectangles(read(data))
     except ImportError as error:
         raise InputError(f'{path}: Excel files need an extra (pip install ".[excel]"), or save it as CSV') from error
     except Exception as error:  # the engines have no common error for a damaged file
-        raise InputError(f"{path}: not a readable Excel workbook ({error}); save it as .xlsx or CSV") from error
-    return {name: rows for name, rows in sheets.items() if any(map(any, rows))}
+        cause = error.__cause__ or error
+        raise InputError(f"{path}: not a readable Excel workbook ({cause}); save it as .xlsx or CSV") from error
 
 
-def _rectangle(rows: Iterator[list[str]]) -> list[list[str]]:
-    kept: list[list[str]] = []
-    width = 0
-    for row in rows:
-        kept.append(row if any(row) else [])
-        width = max(width, len(kept[-1]))
-        if len(kept) * max(width, 1) > MAX_CELLS:
-            raise ValueError(f"over the limit of {MAX_CELLS:,} cells")
-    return [row + [""] * (width - len(row)) for row in kept]
+def _rectangles(sheets: Iterator[Sheet]) -> dict[str, list[list[str]]]:
+    filled, room = {}, MAX_CELLS
+    for sheet in sheets:
+        rows, width, visited = [], 0, 0
+        for row in sheet.rows:
+            visited += len(row) or 1
+            while row and not row[-1]:
+                row.pop()
+            rows.append(row)
+            width = max(width, len(row))
+            if max(visited, len(rows) * width) > room:
+                raise ValueError(f"over the limit of {MAX_CELLS:,} cells")
+        room -= max(visited, len(rows) * width)
+        if width:
+            filled[sheet.name] = [row + [""] * (width - len(row)) for row in rows]
+            _fill_down(filled[sheet.name], sheet.merged)
+    return filled
+
+
+def _fill_down(rows: list[list[str]], merged: list[tuple[int, range]]) -> None:
+    """A cell merged over several rows, such as a subject over two nights, is stored only in the first."""
+    for column, numbers in merged:
+        for number in range(numbers.start + 1, min(numbers.stop, len(rows))):
+            row, above = rows[number], rows[number - 1]
+            if column >= len(row) or row[column] or not above[column] or not any(row):
+                break
+            row[column] = above[column]
 
 
 def _xlsx_sheets(data: bytes) -> Iterator[Sheet]:
     import openpyxl
 
-    if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED_BYTES:
-        raise ValueError(f"it unpacks to over the limit of {MAX_UNPACKED_BYTES // 10**6} MB")
+    unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+    if unpacked > min(MAX_UNPACKED_BYTES, MAX_COMPRESSION * len(data)):
+        raise ValueError(
+            f"it unpacks to over the limit of {MAX_UNPACKED_BYTES // 10**6} MB or {MAX_COMPRESSION} times its size"
+        )
     for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
         if sheet.sheet_state == "visible":
             sheet.reset_dimensions()  # the stated size is often wrong
-            yield sheet.title, ([_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows)
+            with sheet._get_source() as source:  # a read-only sheet does not list its merged cells
+                bounds = [openpyxl.utils.range_boundaries(cells.decode()) for cells in _MERGED.findall(source.read())]
+            rows = ([_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows)
+            yield Sheet(sheet.title, rows, [(left - 1, range(top - 1, bottom)) for left, top, _, bottom in bounds])
 
 
 def _xls_sheets(data: bytes) -> Iterator[Sheet]:
@@ -77,7 +108,8 @@ def _xls_sheets(data: bytes) -> Iterator[Sheet]:
 
     for sheet in book.sheets():
         if not sheet.visibility:
-            yield sheet.name, ([shown(cell) for cell in row] for row in sheet.get_rows())
+            rows = ([shown(cell) for cell in row] for row in sheet.get_rows())
+            yield Sheet(sheet.name, rows, [(left, range(top, stop)) for top, stop, left, _ in sheet.merged_cells])
 
 
 def _shown(value: object, number_format: str | None) -> str:

@@ -1,5 +1,6 @@
 """The folder of a run: what it is, its log and its checkpoint. Only rank 0 touches it."""
 
+import hashlib
 import json
 import platform
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -23,6 +25,7 @@ Record = dict[str, float]
 FORMAT = 1
 # These change how a run proceeds and not what it learns, so they may differ when it resumes.
 FREE_SETTINGS = {"compile", "backend", "log_every", "validations", "checkpoint_minutes", "activation_checkpointing"}
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, SafetensorError)
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class RunFolder:
         try:
             stored = json.loads(self.description.read_bytes())
             version, identity = int(stored["format"]), dict(stored["run"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except _DAMAGE as error:
             raise InputError(f"{self.description} is damaged, or does not describe a pysleep run.") from error
         if version > FORMAT:
             raise InputError(f"{self.path} has run format {version}, from a newer pysleep. Upgrade to resume it.")
@@ -97,9 +100,14 @@ class RunFolder:
             try:
                 with safe_open(self.checkpoint, "pt") as file:
                     state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-                    checkpoint = Checkpoint(**json.loads(file.metadata()["progress"]), state=state)
-            except (SafetensorError, KeyError, TypeError, ValueError) as error:
-                raise InputError(f"{self.checkpoint} is damaged ({error}). Delete it to start again.") from error
+                    notes = file.metadata()
+                if "sha256" in notes and notes["sha256"] != _digest(notes["progress"], state):  # older ones have none
+                    raise ValueError("it does not match its checksum")
+                checkpoint = Checkpoint(**json.loads(notes["progress"]), state=state)
+            except _DAMAGE as error:
+                raise InputError(
+                    f"{self.checkpoint} is damaged ({str(error)[:100]}). Delete it to start again."
+                ) from error
         self.log.write_text("".join(json.dumps(record) + "\n" for record in (checkpoint.log if checkpoint else [])))
         return checkpoint
 
@@ -109,16 +117,29 @@ class RunFolder:
 
     def _write_checkpoint(self, checkpoint: Checkpoint) -> None:
         progress = json.dumps({"step": checkpoint.step, "log": checkpoint.log})
+        state = {name: tensor.cpu() for name, tensor in checkpoint.state.items()}
         with replacing(self.checkpoint) as partial:
-            partial.write_bytes(save(checkpoint.state, {"progress": progress}))
+            partial.write_bytes(save(state, {"progress": progress, "sha256": _digest(progress, state)}))
 
     def read_log(self) -> list[Record]:
-        return [json.loads(line) for line in self.log.read_text().splitlines()] if self.log.exists() else []
+        try:
+            lines = self.log.read_bytes().splitlines() if self.log.exists() else []
+            return [dict(json.loads(line)) for line in lines]
+        except _DAMAGE as error:
+            raise InputError(f"{self.log} is damaged. Delete it: the model does not need it.") from error
 
     def append_to_log(self, record: Record) -> None:
         if ranks.rank() == 0:
             with self.log.open("a") as file:
                 file.write(json.dumps(record) + "\n")
+
+
+def _digest(progress: str, state: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(progress.encode())
+    for name, tensor in sorted(state.items()):
+        digest.update(f"{name}{tensor.dtype}{tensor.shape}".encode())
+        digest.update(tensor.detach().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def _versions() -> dict[str, str]:

@@ -5,10 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from pysleep.errors import InputError
+from pysleep.io.files import user_path
+
+MAX_BYTES = 20_000  # tomllib's time and memory grow with the square of a key's length
 
 
 def read_settings(path: str | Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not a readable TOML file of settings: {error}") from error
+        with user_path(path).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 1000} kB")
+        settings = tomllib.loads(data.decode("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not a readable TOML file of settings: {str(error)[:200]}") from error
+    for name, value in settings.items():
+        if not isinstance(value, str | int | float) or (isinstance(value, int) and value.bit_length() > 64):
+            raise InputError(f"{path}: {name[:40]!r} must be one word, a number, true or false, under no [heading].")
+    return settings

@@ -11,6 +11,7 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.io.clock import EPOCH_SECONDS, NO_DATE, later
+from pysleep.io.edf import read_header
 from pysleep.io.hypnogram.classes import STAGES, runs
 
 if TYPE_CHECKING:
@@ -56,11 +57,9 @@ def write_edf(hypnogram: Hypnogram, path: Path) -> None:
 
 def refuse_to_replace_signals(path: Path) -> None:
     """Scoring `night.edf` to `night.edf` is a slip that even overwrite=True should not turn into a lost recording."""
-    from pysleep.io.edf import read_header
-
     try:
         channels = read_header(path).channels
-    except (InputError, OSError):
+    except InputError:
         return
     if channels:
         raise InputError(f"{path} is a recording: save the hypnogram beside it, as {path.stem}-hypnogram.edf")

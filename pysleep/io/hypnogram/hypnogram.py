@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from pysleep.errors import InputError
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.files import FilePath, new_file
+from pysleep.io.files import FilePath, new_file, user_path
 from pysleep.io.hypnogram import exports
 from pysleep.io.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
 from pysleep.io.hypnogram.statistics import sleep_statistics
@@ -88,11 +88,11 @@ class Hypnogram:
             raise InputError(f"{path}: the name must end in .tsv, .csv, .edf, .png, .pdf or .svg")
         with new_file(path, overwrite) as draft:
             if suffix == ".edf":
-                exports.refuse_to_replace_signals(Path(path).expanduser())
+                exports.refuse_to_replace_signals(user_path(path))
                 exports.write_edf(self, draft)
             else:
                 self.plot().savefig(draft)
-        return Path(path)
+        return user_path(path)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per epoch, with the columns of the TSV export."""

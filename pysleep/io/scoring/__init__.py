@@ -10,7 +10,8 @@ from pysleep.io.clock import EPOCH_SECONDS, later
 from pysleep.io.edf import Header
 from pysleep.io.hypnogram import Hypnogram
 from pysleep.io.recordings import open_recording
-from pysleep.io.scoring.alignment import Start, check_fit, find_shift, start_time
+from pysleep.io.refusals import brief_refusals
+from pysleep.io.scoring.alignment import Start, check_fit, check_start, find_shift, start_time
 from pysleep.io.scoring.formats import read_entries
 from pysleep.io.scoring.stage_names import Codes, StageNames, to_code
 from pysleep.io.scoring.staging import epochs_before, label_meanings, lay_on_epochs, stage_spans
@@ -40,8 +41,9 @@ def read_hypnogram(
         start: when the scoring starts, in seconds from the recording's start or as a time of day.
     """
     names = StageNames(codes)
-    entries = read_entries(path, names, column, events=False)
-    spans = stage_spans(entries, names)
+    with brief_refusals(path):
+        entries = read_entries(path, names, column, events=False)
+        spans = stage_spans(entries, names)
     header = _header(recording)
     shift = find_shift(entries, header, start)
     if header is not None:
@@ -50,6 +52,7 @@ def read_hypnogram(
     else:
         if entries.clock_only:  # the scorer's epochs are the only grid there is
             shift -= spans.starts[0]
+        check_start(entries, spans, shift, start)
         epochs, time = max(0, int(epochs_before(spans.ends + shift).max())), start_time(entries, start)
         time = time and later(time, -float(shift))
     stages, probabilities = lay_on_epochs(spans, shift, epochs, entries.source)
@@ -70,7 +73,8 @@ def read_events(
     import pandas as pd
 
     names = StageNames(codes)
-    entries = read_entries(path, names, column, events=True)
+    with brief_refusals(path):
+        entries = read_entries(path, names, column, events=True)
     is_stage = {
         label: name is not None or (entries.only_stages and to_code(label) is not None)  # codes need no table here
         for label, name in label_meanings(entries, names).items()

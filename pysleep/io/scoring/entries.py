@@ -9,6 +9,7 @@ from pysleep.errors import InputError
 from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, NO_DATE
 
 MAX_DAYS = 31
+MAX_ENTRIES = 500_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Entries:
     probabilities: dict[str, np.ndarray] = field(default_factory=dict)  # by class, a value per entry
 
     def __post_init__(self) -> None:
+        if len(self.labels) > MAX_ENTRIES:
+            raise InputError(f"{self.source}: over the limit of {MAX_ENTRIES:,} stages and events")
         limit = MAX_DAYS * DAY_SECONDS
         in_range = (np.abs(self.onsets) <= limit) & (self.durations >= 0) & (self.durations <= limit - self.onsets)
         if not in_range.all():

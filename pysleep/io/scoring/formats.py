@@ -4,8 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pysleep.errors import InputError
-from pysleep.io.files import check_size, read_bytes, read_text
+from pysleep.io.files import check_size, read_bytes, read_text, user_path
 from pysleep.io.scoring.annotations import from_mne, is_edf, read_edf
 from pysleep.io.scoring.entries import Entries
 from pysleep.io.scoring.luna import read_luna
@@ -24,7 +26,8 @@ MAX_MEGABYTES = 32  # but an EDF may hold signals too
 
 def read_entries(scoring: Any, names: StageNames, column: str | None, events: bool) -> Entries:
     if isinstance(scoring, str | os.PathLike):
-        return _read_file(Path(scoring).expanduser(), names, column, events)
+        with np.errstate(over="ignore", invalid="ignore"):  # Entries refuses absurd times
+            return _read_file(user_path(scoring), names, column, events)
     if hasattr(scoring, "hypno"):
         return from_yasa(scoring)
     annotations = getattr(scoring, "annotations", scoring)

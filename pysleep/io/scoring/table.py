@@ -1,7 +1,5 @@
 """Scoring tables: BIDS events, NCH, HMC, RemLogic, Noxturnal, our own export and their like."""
 
-import re
-
 import numpy as np
 
 from pysleep.errors import InputError
@@ -13,9 +11,7 @@ from pysleep.io.scoring.stage_names import StageNames
 from pysleep.io.scoring.table_columns import columns_for, label_column, unit_seconds
 from pysleep.io.scoring.times import Column, clock_onsets, parse_time
 from pysleep.io.scoring.value_list import is_comment
-from pysleep.io.tables import Rows, column_key, to_number
-
-_UNIT = re.compile(r"[\[(].+[\])]|s|secs?|seconds|ms|min|hh:mm:ss")
+from pysleep.io.tables import Rows, are_units, column_key, is_missing, rows_below, to_number
 
 
 def read_table(rows: Rows, top: int, source: str, names: StageNames, column: str | None, events: bool) -> Entries:
@@ -27,9 +23,11 @@ def read_table(rows: Rows, top: int, source: str, names: StageNames, column: str
     if columns_for("onset", header):
         entries = _timed(header, columns, labels, source)
     elif epoch_columns := columns_for("epoch", header):
-        entries = _numbered(columns[epoch_columns[0]].values(), labels, source)
+        _refuse_uneven_durations(header, columns)
+        entries = _numbered(columns[epoch_columns[0]], labels, source)
     else:
-        _refuse_unnamed_times(header, columns)
+        _refuse_uneven_durations(header, columns)
+        _refuse_unnamed_times(columns)
         entries = stage_list(source, labels)
     entries.only_stages |= position in columns_for("stage", header)
 
@@ -39,33 +37,20 @@ def read_table(rows: Rows, top: int, source: str, names: StageNames, column: str
 
 
 def _columns(rows: Rows, top: int, source: str) -> tuple[list[str], list[Column]]:
-    header = list(rows[top])
-    width = len(header)
-    body = {
-        number: row
-        for number, row in enumerate(rows[top + 1 :], top + 2)
-        if not is_comment(row) and row != header  # files joined end to end repeat the header
-    }
-    if not body:
-        raise InputError(f"{source}: no rows below the column names")
-    for number, row in body.items():
-        if len(row) != width:
-            if any(row[width:]):
-                raise InputError(f"{source}, row {number}: {len(row)} cells under {width} column names")
-            body[number] = (row + [""] * width)[:width]
+    header, body = rows[top], rows_below(rows, top, is_comment, source)
     first, units = next(iter(body.items()))
-    if len(body) > 1 and any(_is_unit(units[position]) for position in columns_for("onset", header)[:1]):
-        header = [f"{name} {unit}" if _UNIT.fullmatch(unit) else name for name, unit in zip(header, units, strict=True)]
+    has_times = columns_for("onset", header) or columns_for("epoch", header)  # in a bare list, such a row is unscored
+    if len(body) > 1 and has_times and are_units(units, header):
+        header = [
+            name if is_missing(unit) or unit == name else f"{name} {unit}"
+            for name, unit in zip(header, units, strict=True)
+        ]
         del body[first]
     numbers = list(body)
     return header, [
         Column(list(cells), numbers, f"{source}, column {heading!r}")
         for heading, cells in zip(header, zip(*body.values(), strict=True), strict=True)
     ]
-
-
-def _is_unit(cell: str) -> bool:
-    return cell in ("", "-", "[]") or bool(_UNIT.fullmatch(cell))
 
 
 def _timed(header: list[str], columns: list[Column], labels: list[str], source: str) -> Entries:
@@ -86,6 +71,7 @@ def _timed(header: list[str], columns: list[Column], labels: list[str], source: 
 
     if duration is not None:
         durations = seconds(duration, missing=0)
+        columns[duration].refuse_thousands_among_whole_numbers()
     elif end is not None and by_clock:
         durations = (columns[end].times_of_day()[0] - columns[onset].times_of_day()[0]) % DAY_SECONDS
     elif end is not None:
@@ -95,29 +81,40 @@ def _timed(header: list[str], columns: list[Column], labels: list[str], source: 
     return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None)
 
 
-def _numbered(epochs: np.ndarray, labels: list[str], source: str) -> Entries:
+def _numbered(column: Column, labels: list[str], source: str) -> Entries:
     """Epochs count from 1, unless there is an epoch 0."""
+    epochs = column.values()
+    if (is_wrong := (epochs < 0) | (epochs % 1 != 0)).any():
+        raise column.refuse(column.cells[is_wrong.argmax()], "is not the number of an epoch")
     onsets = (epochs - min(epochs.min(), 1)) * EPOCH_SECONDS
     is_plain_list = np.array_equal(onsets, np.arange(len(onsets)) * EPOCH_SECONDS)
     durations = np.full(len(labels), float(EPOCH_SECONDS))
     return Entries(source, labels, onsets, durations, untimed=is_plain_list, only_stages=is_plain_list)
 
 
-def _refuse_unnamed_times(header: list[str], columns: list[Column]) -> None:
+def _refuse_uneven_durations(header: list[str], columns: list[Column]) -> None:
+    """With no onsets, each row is taken for one epoch."""
+    for position in columns_for("duration", header):
+        column = columns[position]
+        seconds = column.values(missing=np.nan) * unit_seconds(header[position], column.where)
+        if (np.abs(seconds - EPOCH_SECONDS) > 0.01).any():
+            raise InputError(f"{column.where}: seems to hold times other than 30 s; add a column of starts, `onset`")
+
+
+def _refuse_unnamed_times(columns: list[Column]) -> None:
     """Reading rows by position is wrong if a column under an unknown heading says when they are."""
-    for position, column in enumerate(columns):
-        numbers = np.array([to_number(cell) for cell in column.cells], dtype=float)
-        steps = np.diff(numbers)
-        rises = (steps > 0).all() and (steps > 1).any()
-        is_uneven = position in columns_for("duration", header) and (numbers != EPOCH_SECONDS).any()
-        if rises or is_uneven or column.has_clock_times():
+    for column in columns:
+        steps = np.diff(np.array([to_number(cell) for cell in column.cells], dtype=float))
+        if ((steps > 0).all() and (steps > 1).any()) or column.has_clock_times():
             raise InputError(f"{column.where}: seems to hold times; call the column of starts `onset` or `epoch`")
 
 
 def _add_export_details(entries: Entries, columns: dict[str, Column]) -> None:
     for name in CLASS_NAMES:
         if shares := columns.get(column_key(PROBABILITY_PREFIX + name)):
-            entries.probabilities[name] = shares.values(missing=np.nan)
+            entries.probabilities[name] = values = shares.values(missing=np.nan)
+            if (is_wrong := (values < 0) | (values > 1.001)).any():  # a sum in float32 can pass 1
+                raise shares.refuse(shares.cells[is_wrong.argmax()], "is not a probability from 0 to 1")
     if CLASSES_COLUMN in columns:
         stated = tuple(columns[CLASSES_COLUMN].cells[0].split())
         entries.classes = stated if stated in CLASS_SETS else None

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pysleep.errors import InputError
 from pysleep.io.hypnogram.exports import PROBABILITY_PREFIX
 from pysleep.io.scoring.stage_names import StageNames, stage_name
-from pysleep.io.tables import HEADER_SEARCH_ROWS, Rows, column_key, to_number
+from pysleep.io.tables import HEADER_SEARCH_ROWS, MAX_COLUMNS, Rows, column_key, to_number
 
 # Headings less their units, accents and punctuation, the most trusted first.
 _HEADINGS = {
@@ -24,7 +24,7 @@ _ROLES = {
     heading: (role, rank) for role, headings in _HEADINGS.items() for rank, heading in enumerate(headings.split())
 }
 _STAGE_HEADING = re.compile(r"stag(e|ing)|hypno|stade|stadi|scorer|^score$|^scoring$")
-_UNIT = re.compile(r"[\s_\[(]+(s|secs?|seconds?|ms|msec|milliseconds?|min|mins|minutes?|h|hours?|samples?)[\])]?$")
+_UNIT = re.compile(r"[\s_\[(](s|secs?|seconds?|ms|msec|milliseconds?|min|mins|minutes?|h|hours?|samples?)[\])]?$")
 _UNIT_SECONDS = {"ms": 1e-3, "mil": 1e-3, "min": 60.0, "h": 3600.0}
 
 
@@ -33,7 +33,7 @@ def find_header(rows: Rows, column: str | None) -> int | None:
     wanted = column and column_key(column)
     only_stages = None
     for number, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
-        roles = {"stage" if column_key(cell) == wanted else _role(cell)[0] for cell in row} - {""}
+        roles = {"stage" if column_key(cell) == wanted else _role(cell)[0] for cell in set(row[:MAX_COLUMNS])} - {""}
         if len(roles) > 1 and roles & {"onset", "epoch"}:
             return number
         if only_stages is None and "stage" in roles and row[1:] and not row[0].startswith("#"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.io.clock import DAY_SECONDS, later
-from pysleep.io.scoring.entries import Clock
+from pysleep.io.scoring.entries import MAX_DAYS, Clock
 from pysleep.io.tables import is_missing, may_mark_thousands, to_number
 
 _STAMP = re.compile(
@@ -17,6 +17,7 @@ _STAMP = re.compile(
     r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
 )
 _DATE_ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%b %d %Y")
+_THOUSANDS = "may have decimals or thousands; export times with no thousands separator"
 
 
 class Column:
@@ -46,9 +47,18 @@ class Column:
         if (steps < 0).any() and values.max() < 1000:
             cell = may_mark_thousands(self.cells, ",") or may_mark_thousands(self.cells, ".")
             if cell:
-                raise self.refuse(cell, "may have decimals or thousands; export times with no thousands separator")
+                raise self.refuse(cell, _THOUSANDS)
         if steps.any() and np.ptp(values) < 2 and np.median(np.abs(steps)) < 0.05:
             raise self.refuse(self.cells[0], "seems to count days; export seconds, or times such as 22:30:00")
+
+    def refuse_thousands_among_whole_numbers(self) -> None:
+        """What writes 30 with no decimals does not write 1.2 as 1.200."""
+        cells = list(dict.fromkeys(self.cells))
+        if any(cell.isdigit() and len(cell) in (2, 3) for cell in cells):
+            for mark in ",.":
+                doubtful = may_mark_thousands(cells, mark)
+                if doubtful and all(cell.endswith("0") for cell in cells if mark in cell):
+                    raise self.refuse(doubtful, _THOUSANDS)
 
     def times_of_day(self) -> tuple[np.ndarray, list[str]]:
         """Seconds since midnight, and the date in each cell or an empty string."""
@@ -78,11 +88,14 @@ def parse_time(text: str) -> datetime.time | None:
 def clock_onsets(column: Column, date_cells: list[str] | None = None) -> tuple[np.ndarray, Clock | None]:
     """Seconds from the earliest time, and when that is. Times from 00:00:00 with no date are elapsed time."""
     seconds, date_texts = column.times_of_day()
-    readings = _date_readings(date_cells or date_texts)
+    date_texts = date_cells or date_texts
+    if len(set(date_texts)) > 2 * MAX_DAYS:
+        raise InputError(f"{column.where}: the dates span more than the limit for scoring of {MAX_DAYS} days")
+    readings = _date_readings(date_texts)
     if not readings and seconds[0] == 0:
         return seconds, None
     if readings:
-        days = np.array([readings[0][text].toordinal() for text in date_cells or date_texts])
+        days = np.array([readings[0][text].toordinal() for text in date_texts])
         seconds = seconds + (days - days.min()) * DAY_SECONDS
     # Without dates, or under one date for the whole night, a step back of over half a day crosses midnight.
     if not readings or len(readings[0]) == 1:

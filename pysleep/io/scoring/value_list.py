@@ -1,17 +1,19 @@
 """One stage a line, as a name or an integer."""
 
 import re
+from itertools import islice
 
 from pysleep.errors import InputError
-from pysleep.io.scoring.entries import Entries, stage_list
+from pysleep.io.scoring.entries import MAX_ENTRIES, Entries, stage_list
 from pysleep.io.scoring.table_columns import is_stage_heading
-from pysleep.io.tables import Rows
+from pysleep.io.tables import Rows, is_missing
 
 _COMMENT_STARTS = ("#", "%", "//")
+_VALUE = re.compile(r"[^\s\[\]\"']+")
 
 
 def is_comment(row: list[str]) -> bool:
-    return not any(row) or row[0].startswith(_COMMENT_STARTS)
+    return not any(row) or (row[0].startswith(_COMMENT_STARTS) and not is_missing(row[0]))  # not #N/A
 
 
 def is_value_list(rows: Rows) -> bool:
@@ -22,7 +24,7 @@ def is_value_list(rows: Rows) -> bool:
 def read_value_list(rows: Rows, source: str) -> Entries:
     filled = [row for row in rows if not is_comment(row)]
     if len(filled) == 1:  # or all on one line, as in a JSON list
-        values = re.findall(r"[^\s\[\]\"']+", " ".join(filled[0]))
+        values = [match[0] for match in islice(_VALUE.finditer(" ".join(filled[0])), MAX_ENTRIES + 1)]
     else:
         values = [row[0].partition("#")[0].rstrip() for row in filled]
     if values and is_stage_heading(values[0]):

@@ -6,7 +6,9 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.files import read_bytes
 from pysleep.io.scoring.entries import Entries
+from pysleep.io.wfdb_recording import read_wfdb_header, wfdb_library
 
 
 def is_wfdb(path: Path, head: bytes) -> bool:
@@ -16,21 +18,14 @@ def is_wfdb(path: Path, head: bytes) -> bool:
 
 
 def read_wfdb(path: Path) -> Entries:
-    try:
-        import wfdb
-    except ImportError as error:
-        raise InputError(f'{path}: WFDB annotations need an extra: pip install ".[wfdb]"') from error
-
-    record = path.absolute().with_suffix("")
-    if "::" in str(record):  # wfdb would take what follows for a URL
-        raise InputError(f"{path}: a WFDB file's path cannot hold '::'")
-    try:
-        notes = wfdb.read_annotations(record, annotator=path.suffix[1:])
-        header = wfdb.read_header(record) if path.with_suffix(".hea").is_file() else None
-    except Exception as error:  # wfdb has no error of its own for a damaged file
-        raise InputError(f"{path}: not readable as WFDB annotations ({error})") from error
+    if not read_bytes(path).endswith(b"\0\0"):  # else the last stage left would last to the end of the night
+        raise InputError(f"{path}: truncated, since it lacks the mark that ends WFDB annotations")
+    header_path = path.with_suffix(".hea")
+    header = read_wfdb_header(header_path) if header_path.is_file() else None
+    with wfdb_library(path) as (wfdb, name):
+        notes = wfdb.read_annotations(Path(name).with_suffix(""), annotator=path.suffix[1:])
     if not notes.fs:
-        raise InputError(f"{path}: its times are in samples, so it needs {record.name}.hea beside it for the rate")
+        raise InputError(f"{path}: its times are in samples, so it needs {header_path.name} beside it for the rate")
 
     labels: list[str] = []
     onsets: list[float] = []

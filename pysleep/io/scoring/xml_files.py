@@ -59,7 +59,7 @@ def _scored_events(root: ElementTree.Element, source: str) -> Entries:
     for event in root.iterfind("ScoredEvents/ScoredEvent"):
         # NSRR writes `Obstructive apnea|Obstructive Apnea`, and for a stage `Stage 2 sleep|2`.
         name, _, code = (event.findtext("EventConcept") or event.findtext("Name") or "").partition("|")
-        name = name.strip()
+        name = " ".join(name.split())
         if (event.findtext("EventType") or "").strip().lower().startswith("stages"):
             name = _nsrr_stage(name) or _nsrr_stage(code.strip()) or NO_STAGE
         if name != "Recording Start Time":
