@@ -30,18 +30,19 @@ class Launch:
     hopper_only: bool = False  # other cards feed their products from registers, and would spill
 
 
-def choose_launch(table: list[Launch], dtype: torch.dtype, rows: int, width: int) -> Launch:
+def choose_launch(table: list[Launch], tensor: Tensor, rows: int) -> Launch:
     """A static table stands in for autotuning, which would slow every start and make results vary."""
     return next(
         entry
         for entry in table
-        if entry.itemsize == dtype.itemsize and rows <= entry.most_rows and width <= entry.widest
-        if not entry.hopper_only or _on_hopper()
+        if entry.itemsize == tensor.itemsize and rows <= entry.most_rows and tensor.shape[-1] <= entry.widest
+        if not entry.hopper_only or _on_hopper(tensor)
     )
 
 
-def _on_hopper() -> bool:
-    return triton.knobs.runtime.interpret or triton.runtime.driver.active.get_current_target().arch == 90
+def _on_hopper(tensor: Tensor) -> bool:
+    with torch.cuda.device_of(tensor):
+        return triton.knobs.runtime.interpret or triton.runtime.driver.active.get_current_target().arch == 90
 
 
 def padded_width(width: int) -> int:

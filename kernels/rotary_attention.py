@@ -271,7 +271,7 @@ def allocate_outputs(qkv: Tensor) -> tuple[Tensor, Tensor]:
 
 def forward(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
     out, log_sum = allocate_outputs(qkv)
-    tiling = choose_launch(LAUNCHES, qkv.dtype, qkv.shape[1], qkv.shape[4]).forward
+    tiling = choose_launch(LAUNCHES, qkv, rows=qkv.shape[1]).forward
     _launch_tiled(_forward_kernel, tiling, qkv, table, key_valid, out, log_sum)
     return out, log_sum
 
@@ -279,8 +279,8 @@ def forward(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tenso
 def backward(
     grad_out: Tensor, qkv: Tensor, table: Tensor, key_valid: Tensor | None, out: Tensor, log_sum: Tensor
 ) -> Tensor:
-    batch, length, _, heads, size = qkv.shape
-    tiling = choose_launch(LAUNCHES, qkv.dtype, length, size).backward
+    batch, length, _, heads, _ = qkv.shape
+    tiling = choose_launch(LAUNCHES, qkv, rows=length).backward
     grad_qkv = qkv.new_empty(qkv.shape)
     tensors = (table, key_valid, log_sum, grad_out, grad_qkv)
     if length <= tiling.step:

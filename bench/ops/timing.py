@@ -35,7 +35,7 @@ def forward_and_backward(function, inputs, seed):
 
 def repeatable(function, inputs):
     """A callable that finishes some forward and backward passes, and how many."""
-    seed = torch.randn(function(*inputs).shape, device=inputs[0].device, dtype=function(*inputs).dtype)
+    seed = torch.randn_like(function(*inputs), memory_format=torch.contiguous_format)
     if not inputs[0].is_cuda:
         return lambda: forward_and_backward(function, inputs, seed), 1
 

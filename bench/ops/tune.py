@@ -14,15 +14,16 @@ from triton.runtime.errors import OutOfResources
 
 from bench.ops.timing import median_seconds, random_inputs, repeatable
 from pysleep import ops
-from pysleep.kernels import rotary_attention, weighted_info_nce
+from pysleep.kernels import rotary_attention
 from pysleep.kernels.launching import Tiling, choose_launch
+from pysleep.kernels.weighted_info_nce import layout
 from pysleep.ops.backend import INTERPRETED
 
 LOOPED = [Tiling(*tile, stages) for tile in [(64, 32, 4), (64, 64, 4), (128, 32, 4), (128, 64, 8)] for stages in (2, 3)]
 
 
 def sweep(name, kernels, rows, function, inputs, tilings):
-    entry = choose_launch(kernels.LAUNCHES, inputs[0].dtype, rows, inputs[0].shape[-1])
+    entry = choose_launch(kernels.LAUNCHES, inputs[0], rows)
     changes = [{}] + [{half: tiling} for half in ("forward", "backward") for tiling in tilings]
     for change in changes:
         with mock.patch.object(kernels, "LAUNCHES", [replace(entry, **change)]):
@@ -48,7 +49,7 @@ def main():
     for shape, weighted in [((4320, 1, 128), False), ((320, 120, 128), True)]:
         log_weight = torch.randn(shape[0], shape[0], device="cuda") if weighted else None
         loss = partial(ops.weighted_info_nce, temperature=0.1, log_weight=log_weight, symmetric=weighted)
-        sweep(f"InfoNCE {shape}", weighted_info_nce, shape[0], loss, random_inputs("cuda", shape, shape), LOOPED)
+        sweep(f"InfoNCE {shape}", layout, shape[0], loss, random_inputs("cuda", shape, shape), LOOPED)
 
 
 if __name__ == "__main__":

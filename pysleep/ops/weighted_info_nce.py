@@ -11,6 +11,8 @@ from pysleep.errors import InputError
 from .backend import SHUT_OUT, at_least_float32, check_tensor, contiguous, is_mean, use_triton
 
 OP = "weighted_info_nce"
+WIDEST = 256
+MOST_KEYS = 2_000_000  # more would outgrow a grid's second axis, and then the 32-bit offsets within a step
 
 
 def weighted_info_nce(
@@ -51,8 +53,7 @@ def weighted_info_nce(
         log_weight = log_weight.detach()
     dtype = torch.promote_types(a.dtype, b.dtype)
     a, b = a.to(dtype), b.to(dtype)
-    obstacle = f"the embedding size is {a.shape[2]}, and the kernel takes up to 256" if a.shape[2] > 256 else None
-    if use_triton(OP, backend, a, obstacle):
+    if use_triton(OP, backend, a, _obstacle(b)):
         return _fused(a, b, log_weight, valid, key_valid, float(temperature), offset, symmetric, mean)[0]
     with torch.autocast(a.device.type, enabled=False):  # a low temperature magnifies any rounding of the cosines
         return reference(a, b, log_weight, valid, key_valid, temperature, offset, symmetric, mean)
@@ -94,8 +95,8 @@ def _normalised(x: Tensor, valid: Tensor | None, length: float) -> tuple[Tensor,
     else:
         x = x.where(valid[..., None], 0)
     x = at_least_float32(x)
-    factor = length * torch.linalg.vecdot(x, x).clamp(min=1e-24).rsqrt()  # functional.normalize, in fewer passes
-    return (x * factor[..., None]).transpose(0, 1), valid.T
+    factor = length / torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp(min=1e-12)  # normalize, in fewer passes
+    return (x * factor).transpose(0, 1), valid.T
 
 
 def _check(
@@ -126,6 +127,15 @@ def _check(
         raise InputError(f"{OP}: symmetric needs as many keys as anchors; there are {keys} and {rows}")
 
 
+def _obstacle(b: Tensor) -> str | None:
+    keys, _, size = b.shape
+    if size > WIDEST:
+        return f"the embedding size is {size}, and the kernel takes up to {WIDEST}"
+    if keys > MOST_KEYS:
+        return f"there are {keys} keys, and the kernel takes up to {MOST_KEYS}"
+    return None
+
+
 @torch.library.custom_op("pysleep::weighted_info_nce", mutates_args=())
 def _fused(
     a: Tensor,
@@ -138,7 +148,7 @@ def _fused(
     symmetric: bool,
     mean: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
-    from pysleep.kernels.weighted_info_nce import forward
+    from pysleep.kernels.weighted_info_nce.forward import forward
 
     optional = contiguous(log_weight), contiguous(valid), contiguous(key_valid)
     loss, saved = forward(a.contiguous(), b.contiguous(), *optional, temperature, offset, symmetric, mean)
@@ -147,7 +157,7 @@ def _fused(
 
 @_fused.register_fake
 def _(a: Tensor, b: Tensor, log_weight: Tensor | None, *others: Any) -> tuple[Tensor, ...]:
-    from pysleep.kernels.weighted_info_nce import allocate_outputs
+    from pysleep.kernels.weighted_info_nce.layout import allocate_outputs
 
     loss, saved = allocate_outputs(a, b, log_weight is not None)
     return loss, *saved
@@ -164,7 +174,8 @@ def _fused_backward(
     offset: int,
     symmetric: bool,
 ) -> tuple[Tensor, Tensor]:
-    from pysleep.kernels.weighted_info_nce import Saved, backward
+    from pysleep.kernels.weighted_info_nce.backward import backward
+    from pysleep.kernels.weighted_info_nce.layout import Saved
 
     grads = _allocate_gradients(grad_loss, saved, a_shape, b_shape, dtype)
     backward(grad_loss, Saved(*saved), *grads, temperature, offset, symmetric)

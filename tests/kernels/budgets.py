@@ -8,7 +8,10 @@ from functools import partial
 import torch
 import triton
 
-from pysleep.kernels import masked_l1, rotary_attention, rotation, weighted_info_nce
+from pysleep.kernels import masked_l1, rotary_attention, rotation
+from pysleep.kernels.weighted_info_nce import layout
+from pysleep.kernels.weighted_info_nce.backward import backward
+from pysleep.kernels.weighted_info_nce.forward import forward
 from tests.kernels.ahead_of_time import compiling_for
 
 SHARED_BYTES = {80: 166_912, 89: 101_376, 90: 232_448}  # what one block may use
@@ -47,10 +50,8 @@ def info_nce(rows, keys, length, size, dtype, weighted):
     a, b = (torch.empty(count, length, size, dtype=dtype) for count in (rows, keys))
     masks = [torch.empty(count, length, dtype=torch.bool) for count in (rows, keys)]
     settings = (0.1, 0, weighted and rows == keys)
-    loss, saved = weighted_info_nce.forward(
-        a, b, torch.empty(rows, keys) if weighted else None, *masks, *settings, True
-    )
-    weighted_info_nce.backward(loss, saved, a, b, *settings)
+    loss, saved = forward(a, b, torch.empty(rows, keys) if weighted else None, *masks, *settings, True)
+    backward(loss, saved, a, b, *settings)
 
 
 def l1(width, dtype):
@@ -71,6 +72,8 @@ def every_case():
     """The models' shapes, then each entry of the launch tables at its largest."""
     yield from REPRESENTATIVE
     yield Case(partial(attention, 10, 32, torch.bfloat16, False), tuned=True)
+    yield Case(partial(attention, 63, 32, torch.bfloat16, True), tuned=True, warp_groups=True)
+    yield Case(partial(info_nce, 63, 63, 88, 32, torch.bfloat16, False), tuned=True, warp_groups=True)
     for length, size in [(121, 48), (121, 64), (1536, 48)]:
         yield Case(partial(attention, length, size, torch.bfloat16, True), tuned=True, warp_groups=True)
     yield Case(partial(attention, 60, 64, torch.float16, False), tuned=True, warp_groups=True)
@@ -80,7 +83,7 @@ def every_case():
     yield Case(partial(l1, 3072, torch.float32), tuned=True, multiplies=False)
     for entry in rotary_attention.LAUNCHES:
         yield Case(partial(attention, min(entry.most_rows, 4096), entry.widest, DTYPES[entry.itemsize], True))
-    for entry in weighted_info_nce.LAUNCHES:
+    for entry in layout.LAUNCHES:
         rows = min(entry.most_rows, 4096)
         yield Case(partial(info_nce, rows, rows, 1, entry.widest, DTYPES[entry.itemsize], True))
 

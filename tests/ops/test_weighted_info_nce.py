@@ -223,6 +223,7 @@ def test_strides_and_autocast_change_nothing(backend):
         ({"log_weight": random(4, 4)}, r"log_weight has shape \(4, 4\)"),
         ({"reduction": "none"}, "reduction is 'none'"),
         ({"a": random(4, 2, 300), "b": random(6, 2, 300), "backend": "triton"}, "embedding size is 300"),
+        ({"b": random(1, 2, 16).expand(2_000_001, -1, -1), "backend": "triton"}, "there are 2000001 keys"),
     ],
 )
 def test_bad_arguments_are_named(changes, message):

@@ -1,0 +1,1 @@
+"""InfoNCE that never stores its logits. Start at `layout`."""
