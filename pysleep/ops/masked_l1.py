@@ -39,8 +39,9 @@ def masked_l1(
 
 
 def reference(prediction: Tensor, target: Tensor, mask: Tensor, mean: bool = True) -> Tensor:
-    error = (at_least_float32(prediction) - target).where(mask[..., None], 0)
-    total = error.abs().sum() / prediction.shape[-1]
+    # Masking the rows' sums saves two passes. An unmasked NaN still gets no gradient, as torch's sign of it is 0.
+    errors = (at_least_float32(prediction) - target).abs().sum(-1)
+    total = errors.where(mask, 0).sum() / prediction.shape[-1]
     return total / mask.sum().clamp(min=1) if mean else total
 
 
