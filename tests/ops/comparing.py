@@ -10,6 +10,7 @@ import torch
 from pysleep.ops.backend import HAS_TRITON, INTERPRETED
 
 DEVICE = "cuda" if torch.cuda.is_available() and not INTERPRETED else "cpu"
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 GUARD = 256  # elements on either side of a tensor
 
 needs_kernels = pytest.mark.skipif(

@@ -11,6 +11,7 @@ from pysleep.ops import masked_l1
 from tests.ops import stock
 from tests.ops.comparing import (
     BACKENDS,
+    DTYPES,
     assert_as_accurate_as_stock,
     assert_same,
     differentiate,
@@ -25,7 +26,7 @@ pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 @given(
     leading=st.lists(st.integers(1, 4), max_size=3),
     width=st.sampled_from([1, 7, 256, 1100]),
-    dtype=st.sampled_from([torch.float32, torch.float16, torch.bfloat16]),
+    dtype=st.sampled_from(DTYPES),
     seed=st.integers(0, 99),
 )
 def test_any_shape_matches_float64(backend, leading, width, dtype, seed):

@@ -13,6 +13,7 @@ from tests.ops import stock
 from tests.ops.comparing import (
     BACKENDS,
     DEVICE,
+    DTYPES,
     assert_as_accurate_as_stock,
     assert_same,
     differentiate,
@@ -23,8 +24,6 @@ from tests.ops.comparing import (
     strided,
 )
 
-# The interpreter multiplies bfloat16 wrongly.
-DTYPES = [torch.float32, torch.float16] + [torch.bfloat16] * (DEVICE == "cuda")
 PATHS = [
     pytest.param(reference, id="reference"),
     pytest.param(partial(rotary_attention, backend="torch"), id="torch"),

@@ -12,6 +12,7 @@ from tests.ops import stock
 from tests.ops.comparing import (
     BACKENDS,
     DEVICE,
+    DTYPES,
     assert_as_accurate_as_stock,
     assert_same,
     differentiate,
@@ -21,8 +22,6 @@ from tests.ops.comparing import (
     random_mask,
     strided,
 )
-
-DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
 
 def compare(backend, shape, dtype, temperature=0.1, weighted=True, masked=True, offset=0, symmetric=False, seed=0):
