@@ -38,20 +38,17 @@ class _Case:
 
 
 def check_kernels(quick: bool = False, device: torch.device | str = "cuda") -> list[CheckResult]:
-    """Run each kernel forward and backward. The quick form covers the main shapes in one dtype."""
+    """Run each kernel forward and backward. The quick form covers the models' shapes and dtypes."""
     device = torch.device(device)
     obstacle = device_obstacle(device)
     if obstacle:
         raise InputError(f"cannot check the kernels on {device}: {obstacle}")
     # On the CPU the kernels are interpreted, which bfloat16 does not survive.
-    dtypes = [dtype for dtype in TOLERANCES if device.type == "cuda" or dtype != torch.bfloat16]
+    halves = [torch.bfloat16, torch.float16] if device.type == "cuda" else [torch.float16]
+    dtypes = [*(halves[:1] if quick else halves), torch.float32]
     generator = torch.Generator().manual_seed(0)
     with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
-        return [
-            _compare(case, dtype, device, generator)
-            for case in _cases(quick, generator)
-            for dtype in (dtypes[:1] if quick else dtypes)
-        ]
+        return [_compare(case, dtype, device, generator) for case in _cases(quick, generator) for dtype in dtypes]
 
 
 def require_correct_kernels(device: torch.device | str) -> None:
@@ -83,13 +80,14 @@ def _cases(quick: bool, generator: torch.Generator) -> Iterator[_Case]:
     def random(*shape: int) -> Tensor:
         return torch.randn(shape, generator=generator)
 
-    def attention(length: int, size: int) -> _Case:
+    def attention(length: int, size: int, masked: bool = True) -> _Case:
         valid = random(2, length) > -1
 
         def run(backend: str, qkv: Tensor) -> Tensor:
+            key_valid = valid.to(qkv.device) if masked else None
             if backend == "triton" and length > LONGEST_FUSED:  # what "auto" runs at this length
-                return rotate_then_attend(qkv, valid.to(qkv.device))
-            return rotary_attention(qkv, valid.to(qkv.device), backend)
+                return rotate_then_attend(qkv, key_valid)
+            return rotary_attention(qkv, key_valid, backend)
 
         return _Case("rotary_attention", [random(2, length, 3, 2, size)], run)
 
@@ -105,7 +103,9 @@ def _cases(quick: bool, generator: torch.Generator) -> Iterator[_Case]:
         return _Case("weighted_info_nce", [random(rows, 1, 128), random(keys, 1, 128)], run)
 
     mask = random(3, 45) > 0
-    yield attention(29, 32)
+    yield attention(7, 32, masked=False)
+    yield attention(29, 32, masked=False)
+    yield attention(63, 32)
     yield attention(121, 48)
     yield attention(180, 32)
     yield info_nce(100, 100, weighted=True)

@@ -14,6 +14,7 @@ def test_the_kernels_pass_and_the_random_state_is_untouched():
     with torch.no_grad():
         rows = check.check_kernels(quick=DEVICE == "cpu", device=DEVICE)
     assert {row.op for row in rows} == {"rotary_attention", "weighted_info_nce", "masked_l1"}
+    assert "float32" in {row.dtype for row in rows}  # which validation and scoring run in
     assert [row for row in rows if not row.passed] == []
     assert torch.equal(torch.get_rng_state(), state)
 
