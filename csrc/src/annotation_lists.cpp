@@ -66,7 +66,9 @@ ParsedLists parse_lists(std::string_view bytes, std::vector<Annotation>* found, 
     }
     while (found && !list.empty()) {
       const std::string_view text = trim(take(list, kTextEnd));
-      if (!text.empty()) found->push_back({seconds(timing->onset - origin), seconds(timing->duration), to_utf8(text)});
+      if (text.empty()) continue;
+      if (std::ssize(*found) == kMaxAnnotations) refuse("the annotations are over the limit of ", kMaxAnnotations);
+      found->push_back({seconds(timing->onset - origin), seconds(timing->duration), to_utf8(text)});
     }
   }
   return parsed;

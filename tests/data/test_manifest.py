@@ -21,6 +21,7 @@ AS_SAVED = {
     "separator line": "sep=,\n" + CLEAN,
     "empty rows": HEADER + "\n" + ROWS[0] + ",,,,,,\n   \n" + ROWS[1] + "\n\n",
     "units row": HEADER + ",,years,,,[1/h],-\n" + "".join(ROWS),
+    "bare units": HEADER + ",,yr,,,events/h,%\n" + "".join(ROWS),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",\r\n"),
     "old line ends": CLEAN.replace("\n", "\r"),
@@ -122,6 +123,33 @@ def test_a_few_letters_of_any_script_survive(tmp_path, site, encoding):
 
 def test_text_that_looks_the_same_is_one_value(tmp_path):
     assert set(read(tmp_path, "subject,site\n1,São Paulo\n2,Sa\u0303o\xa0Paulo\n")["site"]) == {"São Paulo"}
+
+
+def test_initials_are_neither_missing_nor_a_summary(tmp_path):
+    table = read(tmp_path, "subject,ahi,age\nJB,1,50\nNA,NA,50\nn/a,2,50\nSD,3,50\n")
+    assert table["subject"].fillna("").tolist() == ["JB", "NA", "", "SD"]
+    assert table["ahi"].isna().tolist() == [False, True, False, False]
+    assert clean_table(table[1:2])["subject"].tolist() == ["NA"]
+
+
+def test_na_among_other_ids_is_unknown(tmp_path):
+    with pytest.warns(InputWarning, match="row 3: 'NA' is read as unknown"):
+        table = read(tmp_path, "subject,site,ahi\n001,Bern,1\nNA,NA,2\n")
+    assert table.iloc[1].isna().tolist() == [True, True, False]
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["subject", "age"], [None, "years"], ["a", 50], [None, 51], [None, 60]]:
+        book.active.append(row)
+    book.active.merge_cells("A1:A2")
+    book.active.merge_cells("A3:A4")
+    book.save(tmp_path / "nights.xlsx")
+    assert read_manifest(tmp_path / "nights.xlsx").fillna("").to_numpy().tolist() == [["a", 50], ["a", 51], ["", 60]]
+
+
+def test_a_name_may_start_with_a_tilde(tmp_path):
+    assert read(tmp_path, "path\n~night.edf\n")["path"].tolist() == [str(tmp_path / "~night.edf")]
 
 
 def test_each_column_keeps_its_kind(tmp_path):

@@ -120,6 +120,15 @@ def test_a_damaged_wfdb_record_is_bad_input(tmp_path, digital, damage):
         open_recording(header).read_epochs({"C4": 100})
 
 
+def test_an_uncalibrated_wfdb_signal_has_no_unit(tmp_path, digital):
+    header = write_wfdb(tmp_path, digital)
+    header.write_text(f"night 4 {RATE} {SECONDS * RATE}\n" + "night.dat 16 0 16 0 0 0 0 C4\n" * 4)
+    recording = open_recording(header)
+    assert recording.header.channels[0].unit == ""
+    samples = recording.read_epochs({"C4": RATE}).signals["C4"].ravel()
+    np.testing.assert_allclose(samples, digital["C4"][: len(samples)] / 200, atol=1e-6)
+
+
 def test_a_wfdb_path_that_looks_like_a_url_is_a_local_path(tmp_path, digital, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "memory:" / "psg").mkdir(parents=True)

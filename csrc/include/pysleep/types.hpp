@@ -58,6 +58,7 @@ struct Epochs {
 inline constexpr int64_t kMaxDays = 60;
 inline constexpr int64_t kMaxRate = 100'000;      // Hz
 inline constexpr int64_t kMaxRateRatio = 50'000;  // between a signal's rate and the rate asked for, either way
+inline constexpr int64_t kMaxAnnotations = 2'000'000;
 inline constexpr int64_t kMaxEpochs = int64_t{1} << 27;
 inline constexpr int64_t kMaxSamples = int64_t{1} << 33;  // returned by one call
 

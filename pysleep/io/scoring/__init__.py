@@ -52,7 +52,8 @@ def read_hypnogram(
     else:
         if entries.clock_only:  # the scorer's epochs are the only grid there is
             shift -= spans.starts[0]
-        check_start(entries, spans, shift, start)
+        if start is None:
+            check_start(entries, spans)
         epochs, time = max(0, int(epochs_before(spans.ends + shift).max())), start_time(entries, start)
         time = time and later(time, -float(shift))
     stages, probabilities = lay_on_epochs(spans, shift, epochs, entries.source)

@@ -81,10 +81,10 @@ def check_fit(entries: Entries, spans: Spans, shift: float, header: Header, star
         _warn(f"{extent}; what lies outside it is cut")
 
 
-def check_start(entries: Entries, spans: Spans, shift: float, start: Start | None) -> None:
+def check_start(entries: Entries, spans: Spans) -> None:
     """Where there is no recording, say what is cut for lying before the start."""
-    if start is None and spans.starts[0] + shift <= -EPOCH_SECONDS:
-        _warn(f"{entries.source}: the stages start at {spans.starts[0] + shift:g} s; what lies before 0 is cut")
+    if spans.starts[0] <= -EPOCH_SECONDS:
+        _warn(f"{entries.source}: the stages start at {spans.starts[0]:g} s; what lies before 0 is cut")
 
 
 def _parse_start(start: Start | None) -> float | Clock | None:

@@ -24,6 +24,7 @@ def read_wfdb(path: Path) -> Entries:
     header = read_wfdb_header(header_path) if header_path.is_file() else None
     with wfdb_library(path) as (wfdb, name):
         notes = wfdb.read_annotations(Path(name).with_suffix(""), annotator=path.suffix[1:])
+        marks = list(zip(notes.sample.tolist(), notes.aux_note, strict=True))
     if not notes.fs:
         raise InputError(f"{path}: its times are in samples, so it needs {header_path.name} beside it for the rate")
 
@@ -31,9 +32,9 @@ def read_wfdb(path: Path) -> Entries:
     onsets: list[float] = []
     durations: list[float] = []
     opened: dict[str, int] = {}
-    for second, note in zip(notes.sample / notes.fs, notes.aux_note, strict=True):
+    for sample, text in marks:
         # An event runs from `(name` to `name)`. A stage has one note, and lasts until the next.
-        note = note.strip("\0 ")
+        second, note = sample / notes.fs, text.strip("\0 ")
         name = note.strip("()")
         if note.endswith(")") and name in opened:
             position = opened.pop(name)

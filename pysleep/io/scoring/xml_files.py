@@ -13,6 +13,9 @@ from pysleep.io.scoring.entries import Entries, stage_list
 from pysleep.io.scoring.stage_names import NO_STAGE, StageNames
 from pysleep.io.tables import to_number
 
+MAX_TAGS = 3_000_000
+MAX_PROLOGUE = 1_000_000  # characters before the root; reading them in pieces takes quadratic time
+
 _nsrr_stage = lru_cache(maxsize=256)(StageNames("nsrr"))
 
 
@@ -39,10 +42,12 @@ def read_xml(text: str, source: str, events: bool) -> Entries:
 
 
 def _parse(text: str, source: str) -> ElementTree.Element:
+    if text.count("<") > MAX_TAGS:
+        raise InputError(f"{source}: over the limit of {MAX_TAGS:,} XML tags")
     try:
         # Entities can be declared only before the root. Once defusedxml has passed that far,
         # the standard parser is safe, and it is several times quicker.
-        next(defusedxml.ElementTree.iterparse(io.StringIO(text), events=("start",), forbid_dtd=True))
+        next(defusedxml.ElementTree.iterparse(io.StringIO(text[:MAX_PROLOGUE]), events=("start",), forbid_dtd=True))
         root = ElementTree.fromstring(text)
     except defusedxml.DefusedXmlException as error:
         raise InputError(f"{source}: XML with a DOCTYPE or entities is not read; remove the declaration") from error

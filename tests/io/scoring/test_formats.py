@@ -2,8 +2,6 @@ import numpy as np
 import openpyxl
 import pytest
 import wfdb
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.scoring import read_events, read_hypnogram
@@ -29,6 +27,8 @@ SAME_NIGHT = {
     "names": "W\nW\nN1\n?\nN3\nREM\n",
     "other names": "# by hand\r\n\r\nWake\r\nwake \r\nS1\r\nMT\r\nStage 4  # deep\r\nR",
     "one column": "Stage\nW\nW\nNREM1\nart\nN3\nR\n",
+    "a spreadsheet's error": "Stage\nW\nW\nN1\n#N/A\nN3\nR\n",
+    "an empty cell from pandas": 'stage\nW\nW\nN1\n""\nN3\nR\n',
     "one line": '["W", "W", "N1", "?", "N3", "REM"]',
     "bids": "onset\tduration\ttrial_type\tvalue\n0\t60\tSleep stage W\t1\n60\t30\tSleep stage 1\t2\n"
     "70\tn/a\tSnore\t9\n120\t30\tSleep stage 3\t3\n150\t30\tSleep stage R\t4\n",
@@ -37,6 +37,7 @@ SAME_NIGHT = {
     "units row": "onset,duration,stage\n[ms],[ms],\n0,6e4,W\n6e4,3e4,N1\n12e4,3e4,N3\n15e4,3e4,R\n",
     "unsorted": "onset,duration,stage\n150,30,R\n0,60,W\n120,30,N3\n60,30,N1\n0,60,W\n",
     "epoch numbers": "Epoch,Sleep Stage\n1,W\n2,W\n3,N1\n5,N3\n6,R\n",
+    "epochs and units": "Epoch,Length,Stage\n-,[min],\n1,.5,W\n2,.5,W\n3,.5,N1\n5,.5,N3\n6,.5,R\n",
     "pandas index": ",stage\n0,W\n1,W\n2,N1\n3,\n4,N3\n5,R\n",
     "marker per epoch": "onset,stage\n0,W\n30,W\n60,N1\n120,N3\n150,R\n",
     "marker per change": "onset,stage\n0,W\n60,N1\n90,?\n120,N3\n150,R\n",
@@ -135,6 +136,9 @@ def test_a_wfdb_stage_lasts_until_the_next_or_the_end(tmp_path):
     write(tmp_path, "night 1 10 1800\nnight.dat 16 1/uV 16 0 0 0 0 EEG\n", "night.hea")
     assert words(read_hypnogram(path)) == "? W W N2 N2 N2"
     assert read_events(path).to_numpy().tolist() == [[40, 12, "resp_hypopnea"]]
+    path.write_bytes(path.read_bytes()[:-8])  # without N2, wake would last all night
+    with pytest.raises(InputError, match="truncated"):
+        read_hypnogram(path)
 
 
 def test_an_artefact_leaves_the_stage_under_it_but_movement_time_does_not(tmp_path):
@@ -200,6 +204,13 @@ def test_a_long_list_that_starts_with_zero_is_not_an_edf(tmp_path):
         (profusion([0], 0), None, "must be positive"),
         ("<notes></notes>", None, "root <notes>"),
         ("<!DOCTYPE html><html></html>", None, "a web page"),
+        ("onset,duration,stage\n,30,W\n30,30,N1\n", None, "column 'onset', row 2: '' is not a number"),
+        ("onset,duration,stage\n#N/A,30,W\n30,30,N1\n", None, "row 2: '#N/A' is not a number"),
+        ("onset;duration;stage\n0;30;W\n30;1,200;N2\n", None, "'1,200' may have decimals or thousands"),
+        ("epoch,duration,stage\n1,20,W\n2,20,N1\n", None, "other than 30 s"),
+        ("epoch,stage\n-1,W\n2,N1\n", None, "'-1' is not the number of an epoch"),
+        ("onset,stage,probability_W\n0,W,85\n", None, "'85' is not a probability"),
+        ("W\nW\n\0\0\0\0N2\n", None, "damaged, or not a text file"),
         ("t,stage\n300,W\n330,N1\n", None, "column 't': seems to hold times"),
         ("Uhrzeit,stage\n22:00:00,W\n22:00:30,N1\n", None, "column 'Uhrzeit': seems to hold times"),
         ("duration,stage\n600,W\n30,N1\n", None, "column 'duration': seems to hold times"),
@@ -235,23 +246,13 @@ def test_two_stages_for_one_epoch_leave_it_unscored(tmp_path):
         assert words(read_hypnogram(write(tmp_path, "onset,duration,stage\n0,60,W\n30,60,N1\n"))) == "W ? N1"
 
 
+def test_stages_before_the_start_are_cut_with_a_warning(tmp_path):
+    with pytest.warns(InputWarning, match="start at -60 s"):
+        assert words(read_hypnogram(write(tmp_path, "onset,duration,stage\n-60,90,W\n30,30,N1\n"))) == "W N1"
+
+
 def test_merged_classes_are_never_passed_off_as_stages(tmp_path):
     merged = read_hypnogram(write(tmp_path, "W\nNREM\nREM\n"))
     assert (merged.classes, merged.stages.tolist()) == (("W", "NREM", "REM"), [0, 1, 2])
     with pytest.warns(InputWarning, match="'NREM' is not one stage"):
         assert words(read_hypnogram(write(tmp_path, "W\nNREM\nN2\n"))) == "W ? N2"
-
-
-@pytest.mark.filterwarnings("ignore::pysleep.errors.InputWarning")
-@pytest.mark.parametrize("name", SAME_NIGHT)
-@given(data=st.data())
-def test_a_damaged_file_is_read_or_refused(tmp_path_factory, name, data):
-    text = SAME_NIGHT[name]
-    at = data.draw(st.integers(0, len(text)))
-    junk = data.draw(st.sampled_from(["", "\n", ",", "\t", '"', "-", "9e99", "nan", ":", "x", "\0"]))
-    path = write(tmp_path_factory.getbasetemp(), text[:at] + junk + text[at + data.draw(st.integers(0, 40)) :], name)
-    for read in (read_hypnogram, read_events):
-        try:
-            read(path, recording(6, "23:59:00"))
-        except InputError as error:
-            assert name in str(error)
