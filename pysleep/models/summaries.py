@@ -19,6 +19,7 @@ EPOCH_WIDTH = BANDS + COURSE
 # Cycles of the course in RHYTHM_EPOCHS: periods from 150 s to 5 s, where apneas and arousals recur.
 RHYTHM_EPOCHS = 5
 RHYTHM_BANDS = (1, 2, 3, 4, 6, 9, 15, 30)
+SWING_STEPS = 10  # of the course: 20 s
 SMOOTHING_EPOCHS = (1.5, 8.0)
 OWN_WIDTH = 2 * BANDS + 2 + 6
 SMOOTHED_WIDTH = OWN_WIDTH * (1 + len(SMOOTHING_EPOCHS))
@@ -57,7 +58,7 @@ def smooth(values: Tensor, valid: Tensor, width: float) -> Tensor:
     place = torch.arange(valid.shape[1], device=valid.device)
     closeness = -((place[:, None] - place) / width).square() / 2
     weights = closeness.clamp(min=-30).exp() * valid[:, None]
-    return F.normalize(weights, p=1, dim=-1, eps=1e-20) @ torch.where(valid.unsqueeze(-1), values, 0)
+    return weights / weights.sum(-1, keepdim=True).clamp(min=1e-20) @ torch.where(valid.unsqueeze(-1), values, 0)
 
 
 def _band_power(segments: Tensor, edges: Sequence[int]) -> Tensor:
@@ -76,9 +77,12 @@ def _neighbourhood(course: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
 
 def _swings(around: Tensor, known: Tensor) -> Tensor:
     """(B, T, 3, 6): the largest fall and rise within 20 s, by third, for the previous, this and the next epoch."""
-    signed = torch.stack([around, -around], 2)
-    peaks = signed.masked_fill(~known.unsqueeze(2), -1e4).unfold(-1, 11, 1).amax(-1)
-    swings = torch.where(known.unsqueeze(2), F.pad(peaks, (10, 0)) - signed, 0)[..., COURSE : 4 * COURSE]
+    around, known = (each[:, :, None, COURSE - SWING_STEPS : 4 * COURSE] for each in (around, known))
+    signed = torch.cat([around, -around], 2)
+    peaks = signed - 1e4 * ~known
+    for reach in (1, 2, 4, SWING_STEPS - 7):  # a running maximum by doubling, many times quicker than one by windows
+        peaks = torch.maximum(peaks[..., :-reach], peaks[..., reach:])
+    swings = (peaks - signed[..., SWING_STEPS:]) * known[..., SWING_STEPS:]
     return swings.unflatten(-1, (3, 3, -1)).amax(-1).transpose(2, 3).flatten(3)
 
 

@@ -50,17 +50,19 @@ def jitter_gain(batch: Batch, spread: float) -> Batch:
     return batch._replace(affine=affine)
 
 
-def regrid(batch: Batch) -> Batch:
+def regrid(signals: dict[str, Tensor], valid: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """Cut each window into epochs from a random second, the same for all signals, so that no epoch is seen twice."""
-    rows = torch.arange(len(batch.person), device=batch.person.device)
-    second = (EPOCH_SECONDS * ranks.uniform(len(rows), device=rows.device)).long()
-    samples, affine, valid = {}, {}, {}
-    for name, windows in batch.normalised().items():
-        _, epochs, length = windows.shape
-        if epochs < 2:
-            return batch
+    first = next(iter(valid.values()))
+    count, epochs = first.shape
+    if epochs < 2:
+        return signals, valid
+    rows = torch.arange(count, device=first.device)
+    second = (EPOCH_SECONDS * ranks.uniform(count, device=first.device)).long()
+
+    def cut(windows: Tensor) -> Tensor:
+        length = windows.shape[2]
         cuts = windows.flatten(1).unfold(1, (epochs - 1) * length, length // EPOCH_SECONDS)
-        samples[name] = cuts[rows, second].unflatten(1, (-1, length))
-        valid[name] = batch.valid[name][:, 1:] & batch.valid[name][:, :-1]
-        affine[name] = torch.stack([valid[name], torch.zeros_like(valid[name])], -1).float()
-    return batch._replace(samples=samples, affine=affine, valid=valid)
+        return cuts[rows, second].unflatten(1, (-1, length))
+
+    both_valid = {name: each[:, 1:] & each[:, :-1] for name, each in valid.items()}
+    return {name: cut(windows) for name, windows in signals.items()}, both_valid

@@ -7,11 +7,11 @@ negatives from the same window, where knowing the person is no help.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from pysleep.data.batch import Batch
 from pysleep.data.normaliser import ABSOLUTE_SCALES
@@ -19,7 +19,7 @@ from pysleep.errors import InputError
 from pysleep.models.encoders import PatchEncoder
 from pysleep.models.summaries import CONTEXT_WIDTH, FAST_BANDS_HZ, SLOW_BANDS_PER_EPOCH
 from pysleep.models.summary_tower import SummaryEncoder, SummaryTower, context_of
-from pysleep.ops import weighted_info_nce
+from pysleep.ops import masked_l1, weighted_info_nce
 from pysleep.recipes import ranks
 from pysleep.recipes.augment import jitter_gain, regrid, span_mask
 from pysleep.recipes.config import Count, Positive, Rate, RecipeConfig, Share, Weight
@@ -100,7 +100,7 @@ class Hybrid(Recipe):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         config = self.config
-        encoded = self.encode_batch(self.augmented(batch) if self.training else batch)
+        encoded = self.encode_windows(*self.augmented(batch)) if self.training else self.encode_batch(batch)
         valid = torch.stack([valid for _, valid in encoded.values()], 2)
         targets = torch.stack([self.target(name, *pair) for name, pair in encoded.items()], 2)
         learned = {
@@ -114,9 +114,9 @@ class Hybrid(Recipe):
             loss = loss + config.cross_weight * terms["cross"] + config.contrastive_weight * terms["contrast"]
         return terms | {"loss": loss}
 
-    def augmented(self, batch: Batch) -> Batch:
-        batch = jitter_gain(batch, self.config.gain_jitter)
-        return regrid(batch) if self.config.regrid else batch
+    def augmented(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        signals = jitter_gain(batch, self.config.gain_jitter).normalised()
+        return regrid(signals, batch.valid) if self.config.regrid else (signals, batch.valid)
 
     def target(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
         summaries, tower = context_of(embeddings, valid), self.towers[modality]
@@ -130,12 +130,21 @@ class Hybrid(Recipe):
         names, backend = list(learned), self.config.backend
         own = torch.stack([self.predictors[name][name](learned[name]) for name in names], 2)
         terms = {"own": reconstruct(own, targets, valid, backend)}
-        if pairs := list(permutations(range(len(names)), 2)):
-            cross = torch.stack([self.predictors[names[a]][names[b]](learned[names[a]]) for a, b in pairs])
-            wanted = torch.stack([targets[:, :, b] for _, b in pairs])
-            both = torch.stack([valid[..., a] & valid[..., b] for a, b in pairs])
-            terms["cross"] = reconstruct(cross, wanted, both, backend)
+        if len(names) > 1:
+            others = ~torch.eye(len(names), dtype=torch.bool, device=valid.device)
+            paired = valid.unsqueeze(-1) & valid.unsqueeze(-2) & others
+            errors = [
+                masked_l1(self.predict_all(name, learned[name], names), targets, mask, backend, reduction="sum")
+                for name, mask in zip(names, paired.unbind(2), strict=True)
+            ]
+            terms["cross"] = ranks.mean(torch.stack(errors).sum(), paired.sum())
         return terms
+
+    def predict_all(self, source: str, features: Tensor, targets: Sequence[str]) -> Tensor:
+        """One modality's predictors as a single product."""
+        layers = [self.predictors[source][target] for target in targets]
+        weight, bias = torch.cat([each.weight for each in layers]), torch.cat([each.bias for each in layers])
+        return F.linear(features, weight, bias).unflatten(-1, (len(targets), -1))
 
     def contrastive_term(self, learned: dict[str, Tensor], valid: Tensor) -> Tensor:
         """Omni-Sleep's contrast within and between the two systems, among the epochs of one window."""

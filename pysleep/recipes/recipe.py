@@ -110,18 +110,21 @@ class Recipe(Objective, ABC):
         if free_to_branch(epochs):
             # Invalid epochs are skipped. One always runs, so that every weight has a gradient.
             rows = usable.flatten().nonzero()[:, 0] if usable.any() else torch.zeros(1, dtype=torch.int64)
-            encoded = torch.cat([encoder(epochs[chunk]) for chunk in rows.split(CPU_CHUNK)])
+            chosen = epochs if len(rows) == len(epochs) else epochs[rows]
+            encoded = torch.cat([encoder(chunk) for chunk in chosen.split(CPU_CHUNK)])
             embeddings = encoded.new_zeros(len(epochs), encoded.shape[1]).index_copy(0, rows, encoded)
         else:
             embeddings = encoder(epochs)
         return torch.where(usable.unsqueeze(-1), embeddings.unflatten(0, usable.shape), 0), usable
 
     def encode_batch(self, batch: Batch) -> dict[str, tuple[Tensor, Tensor]]:
-        """`encode` for each modality that the batch holds, shifted against each other while training."""
-        signals = batch.normalised()
+        return self.encode_windows(batch.normalised(), batch.valid)
+
+    def encode_windows(self, signals: dict[str, Tensor], valid: dict[str, Tensor]) -> dict[str, tuple[Tensor, Tensor]]:
+        """`encode` for each modality that the windows hold, shifted against each other while training."""
         if self.training:
             signals = {name: shift_in_time(windows, self.config.shift_seconds) for name, windows in signals.items()}
-        return {modality: self.encode(modality, signals, batch.valid) for modality in self.held_by(signals)}
+        return {modality: self.encode(modality, signals, valid) for modality in self.held_by(signals)}
 
     def held_by(self, signals: Mapping[str, Any]) -> list[str]:
         return [name for name in self.modalities if any(signal in signals for signal in self.MODALITIES[name])]

@@ -37,9 +37,9 @@ def test_regridding_moves_all_signals_together_and_spoils_the_epochs_that_touch_
     for name, rate in (("eeg", 100), ("spo2", 4)):
         batch.samples[name][:] = (torch.arange(120 * rate) // rate).view(4, -1)  # each sample holds its second
     batch.valid["eeg"][:, 3] = False
-    moved = regrid(batch)
-    eeg, spo2 = moved.normalised().values()
-    assert moved.valid["eeg"].tolist() == [[True, True, False]] * 20
+    moved, valid = regrid(batch.normalised(), batch.valid)
+    eeg, spo2 = moved.values()
+    assert valid["eeg"].tolist() == [[True, True, False]] * 20
     assert torch.equal(eeg[:, :2, ::100], spo2[:, :2, ::4])
     assert len(spo2[:, 0, 0].unique()) > 8
 
