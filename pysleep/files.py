@@ -1,9 +1,14 @@
-"""Writing a file so that a crash leaves either the old one or the new one."""
+"""Paths as users give them, and writing a file so that a crash leaves either the old one or the new one."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` for the home folder. Path.expanduser raises on a name such as `~night.edf`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from scipy import fft, signal
+from scipy import fft
 
 from pysleep.data.normaliser import Track, affine
 from pysleep.inference.features import Features
@@ -20,24 +20,24 @@ WIDTH = 2 * (2 * (len(_FAST_EDGES) - 1) + 2)
 
 
 def band_power(
-    tracks: Mapping[str, Track], signals: Mapping[str, Sequence[str]], lookahead: int | None = None
+    tracks: Mapping[str, Track], signals: Mapping[str, Sequence[str]], lookahead: int | None, live_gain: bool
 ) -> Features:
     """Features of each modality in `signals` that the night has, averaged over that modality's signals.
 
-    With a `lookahead`, they are what a live stream could compute.
+    With a `lookahead` and `live_gain`, they are what a live stream could compute.
     """
     result = Features({}, {})
     for modality, names in signals.items():
         if held := [name for name in names if name in tracks]:
             valid = np.array([tracks[name].valid for name in held])
-            values = np.array([_describe(name, tracks[name], lookahead) for name in held]) * valid[..., None]
+            values = np.array([_describe(name, tracks[name], lookahead, live_gain) for name in held]) * valid[..., None]
             result.epochs[modality] = torch.tensor(values.sum(0) / valid.sum(0).clip(1)[:, None], dtype=torch.float32)
             result.valid[modality] = torch.from_numpy(valid.any(0))
     return result
 
 
-def _describe(name: str, track: Track, lookahead: int | None) -> np.ndarray:
-    gain, level = affine(name, track, live=lookahead is not None)
+def _describe(name: str, track: Track, lookahead: int | None, live_gain: bool) -> np.ndarray:
+    gain, level = affine(name, track, live_gain)
     samples = torch.tensor(track.samples).float().numpy() * gain[:, None]
     rate = samples.shape[1] / EPOCH_SECONDS
     variance = np.einsum("es,es->e", samples, samples) / samples.shape[1]
@@ -73,6 +73,6 @@ def _describe(name: str, track: Track, lookahead: int | None) -> np.ndarray:
 
 def _bands(frames: np.ndarray, rate: float, edges: Sequence[float]) -> np.ndarray:
     length = frames.shape[-1]
-    spectrum = fft.rfft(frames * signal.get_window("hann", length).astype(np.float32), norm="forward")
+    spectrum = fft.rfft(frames * np.hanning(length + 1)[:-1].astype(np.float32), norm="forward")
     member = np.digitize(fft.rfftfreq(length, 1 / rate), edges)[:, None] == np.arange(1, len(edges))
     return (spectrum.real**2 + spectrum.imag**2) @ member.astype(np.float32)

@@ -35,7 +35,7 @@ def _band_power(study: Study, model: Model) -> LinearProbe:
     per_night, lookahead = study.labelled.task.kind == "night", study.protocol.lookahead
 
     def extract(night: int, rows: np.ndarray, view: View) -> Features:
-        epochs, valid = band_power.band_power(view.of(study.prepared.open(night)), signals, view.lookahead)
+        epochs, valid = band_power.band_power(study.prepared.open(night), signals, view.lookahead, view.live_gain)
         if not per_night:
             return Features(*({name: values[rows] for name, values in part.items()} for part in (epochs, valid)))
         usable = {name: values[valid[name]] for name, values in epochs.items() if valid[name].any()}

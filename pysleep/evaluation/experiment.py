@@ -1,15 +1,17 @@
 """Running a learner, its baselines and its curves over a study's splits, to make a report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from pysleep.evaluation.curves import Point, run_key, run_points, shared_points
-from pysleep.evaluation.methods import Learner, Method
+from pysleep.evaluation.methods import Learner, Method, Predictions, Result
 from pysleep.evaluation.outcome import Outcome
 from pysleep.evaluation.report import Report
+from pysleep.evaluation.splits import Split
 from pysleep.evaluation.study import Study
 from pysleep.inference.model import Model
+from pysleep.progress import progress_bar
 
 
 def evaluate(
@@ -23,13 +25,17 @@ def evaluate(
     protocol, modalities = study.protocol, study.modalities
     splits = study.splits(protocol.seed, protocol.label_fraction)
     methods = {"model": learner, **baselines}
-    results = {name: method.run(splits, modalities, protocol.seed) for name, method in methods.items()}
+    for method in methods.values():
+        method.prepare(splits)
+    results = {name: _run(name, method, splits, modalities, protocol.seed) for name, method in methods.items()}
     outcomes = {name: Outcome(study.labelled, each.predictions, protocol.trim_wake) for name, each in results.items()}
 
     trained_on, fitted = splits[-1].train, results["model"].fitted
     if len(splits) > 1 or fitted is None:
         trained_on = study.labelled.draw(np.arange(len(study.nights)), protocol.label_fraction, protocol.seed)
-        fitted = learner.fit(trained_on, modalities, protocol.seed)
+        with progress_bar("Fitting on everyone", 1) as advance:
+            fitted = learner.fit(trained_on, modalities, protocol.seed)
+            advance()
         fitted = fitted._replace(note=fitted.note and f"The last fit, on everyone: {fitted.note}")
 
     known = {
@@ -62,3 +68,13 @@ def evaluate(
         places=study.nights["_place"].to_numpy(),
         remarks=[*study.notes, *filter(None, [fitted.note])],
     )
+
+
+def _run(name: str, method: Method, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result:
+    predictions: Predictions = {}
+    with progress_bar(f"Fitting {name}", len(splits)) as advance:
+        for split in splits:
+            result = method.run([split], modalities, seed)
+            predictions |= result.predictions
+            advance()
+    return result._replace(predictions=predictions)

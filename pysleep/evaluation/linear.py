@@ -24,6 +24,9 @@ ALONE_WEIGHT = 0.25
 SAMPLE_ROWS = 30_000
 _MEMORY_BYTES = 2 * 2**30
 _STEPS_IN_MEMORY, _STEPS_FROM_DISK = 60, 12
+# A looser fit is in effect penalised more, and would flatter the weak penalties.
+_TOLERANCE_TO_CHOOSE, _TOLERANCE = 1e-4, 1e-5
+_CLEARLY_WORSE = 1.01
 _GATE_UNIT = 3.0  # about one over the root of the loss's curvature along the gate
 
 
@@ -37,6 +40,10 @@ class Rows(NamedTuple):
         if index.dtype == torch.bool and index.all():
             return self
         return Rows(self.features[:, index], self.present[:, index], self.labels[index], self.fold[index])
+
+    def by_column(self) -> "Rows":
+        """The same, with each feature's rows together in memory. Products with a few outputs are then quicker."""
+        return self._replace(features=self.features.mT.contiguous().mT)
 
 
 @torch.enable_grad()
@@ -57,7 +64,8 @@ def fit_head(
     sample.features.mul_(sample.present.unsqueeze(-1))
     axes = _principal_axes(sample, shared=len(head.fusion.weight) == 1)
     fits_in_memory = 4 * rows * head.mean.numel() <= _MEMORY_BYTES
-    kept = [standardised(_joined(group)) for group in _grouped(read())] if share < 1 and fits_in_memory else []
+    groups = _grouped(read()) if share < 1 and fits_in_memory else []
+    kept = [standardised(_joined(group)).by_column() for group in groups]
 
     for index, output in enumerate(head.task.outputs):
 
@@ -71,7 +79,7 @@ def fit_head(
                 f"No training night has both a label of {output.name!r} and {' or '.join(head.modalities)}."
             )
         penalty = _choose_penalty(fit, own, _LEAST_GAIN_OVER_PEOPLE if folds_by_person else _LEAST_GAIN_OVER_TIME)
-        fit.solve_in_memory(own, penalty, tolerance=1e-6)
+        fit.solve_in_memory(own.by_column(), penalty, _TOLERANCE)
         if share < 1:
             # More epochs from the same people need less of a penalty, though not in proportion.
             fit.solve(
@@ -79,6 +87,7 @@ def fit_head(
                 round(len(own.labels) / share),
                 penalty * share**0.5,
                 _STEPS_IN_MEMORY if kept else _STEPS_FROM_DISK,
+                _TOLERANCE,
             )
 
 
@@ -103,7 +112,7 @@ class _Fit:
         self.solve(lambda: [rows], len(rows.labels), penalty, _STEPS_IN_MEMORY, tolerance)
 
     def solve(
-        self, parts: Callable[[], Iterable[Rows]], rows: int, penalty: float, calls: int, tolerance: float = 1e-6
+        self, parts: Callable[[], Iterable[Rows]], rows: int, penalty: float, calls: int, tolerance: float
     ) -> None:
         fusion, (variances, directions) = self.fusion, self.axes
         count, curvature = len(fusion.gate), 0.1 if self.output.classes else 1
@@ -161,7 +170,7 @@ class _Fit:
 
 def _choose_penalty(fit: _Fit, rows: Rows, least_gain: float) -> float:
     """Weaken the penalty while that lowers the error on held-out folds by the fraction `least_gain`."""
-    folds = [(rows.take(rows.fold != fold), rows.take(rows.fold == fold)) for fold in rows.fold.unique()]
+    folds = [(rows.take(rows.fold != fold).by_column(), rows.take(rows.fold == fold)) for fold in rows.fold.unique()]
     if len(folds) < 2:
         return 1.0
     fits = [fit.fork() for _ in folds]
@@ -171,12 +180,12 @@ def _choose_penalty(fit: _Fit, rows: Rows, least_gain: float) -> float:
     for turn, penalty in enumerate(penalties):
         error = 0.0
         for (training, held_out), each in zip(folds, fits, strict=True):
-            each.solve_in_memory(training, penalty, tolerance=1e-4)
+            each.solve_in_memory(training, penalty, _TOLERANCE_TO_CHOOSE)
             error += each.squared_error(held_out)
         if error < (1 - least_gain) * least:
             best, least = turn, error
             fit.fusion.load_state_dict(fits[0].fusion.state_dict())
-        elif turn > best + 1:
+        elif turn > best + 1 or error > _CLEARLY_WORSE * least:
             break
     return float(penalties[best])
 

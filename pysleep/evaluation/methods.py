@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -14,7 +15,7 @@ from pysleep.errors import InputError
 from pysleep.evaluation.linear import ALONE_WEIGHT, Rows, fit_head
 from pysleep.evaluation.splits import Labelled, Split
 from pysleep.evaluation.store import FeatureStore, View
-from pysleep.inference.features import Features
+from pysleep.inference.features import Encoded, Features, epoch_features
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
 from pysleep.recipes.recipe import Recipe
@@ -130,9 +131,13 @@ def frozen_probe(
     """A linear probe on a model's features."""
     per_night = labelled.task.kind == "night"
 
+    @lru_cache(1)  # a night's views come one after another
+    def encoded(night: int, live_gain: bool) -> Encoded:
+        return model.encode(open_night(night), modalities, live_gain)
+
     def extract(night: int, rows: np.ndarray, view: View) -> Features:
         if not per_night:
-            return model.features(view.of(open_night(night)), modalities, view.lookahead, at=rows)
+            return epoch_features(model.network, encoded(night, view.live_gain), view.lookahead, rows)
         return one_row(model.night_features(open_night(night), modalities))
 
     store = FeatureStore(extract, labelled.labels, modalities, model.network.feature_width, title, folder)

@@ -11,6 +11,7 @@ import pandas as pd
 from pysleep.errors import InputError
 from pysleep.evaluation.metrics import PEOPLE_FOR_INTERVAL, Scores, interval
 from pysleep.evaluation.outcome import LOWER_IS_BETTER, Outcome, headline_metrics
+from pysleep.files import user_path
 from pysleep.inference.model import Model
 from pysleep.io.files import new_file
 from pysleep.io.tables import write_table
@@ -183,7 +184,7 @@ class Report:
         """Write report.json, metrics.csv, curves.csv and report.html into `folder`, and return the page's path."""
         from pysleep.evaluation.page import render  # matplotlib is slow to import
 
-        summary, metrics, curves, page = paths = [Path(folder).expanduser() / name for name in FILES]
+        summary, metrics, curves, page = paths = [user_path(folder) / name for name in FILES]
         for path in paths:
             if path.exists() and not overwrite:
                 raise InputError(f"{path} exists: choose another folder, or pass overwrite=True")

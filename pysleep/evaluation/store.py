@@ -2,8 +2,8 @@
 
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from pysleep.data.cache_folder import make_room
-from pysleep.data.normaliser import Track
 from pysleep.inference.features import Features
 from pysleep.progress import progress_bar
 
@@ -28,10 +27,9 @@ class View(NamedTuple):
     # The gain so far follows the course of one night, which a head would learn in place of sleep.
     whole_night_gain: bool = False
 
-    def of(self, tracks: Mapping[str, Track]) -> Mapping[str, Track]:
-        if not self.whole_night_gain:
-            return tracks
-        return {name: replace(track, typical=track.typical[[0, 0]]) for name, track in tracks.items()}
+    @property
+    def live_gain(self) -> bool:
+        return self.lookahead is not None and not self.whole_night_gain
 
 
 class Block(NamedTuple):
@@ -64,13 +62,14 @@ class FeatureStore:
         self._index: dict[tuple[int, View], tuple[np.ndarray, dict[str, tuple[int, Tensor]]]] = {}
 
     def fill(self, wanted: Iterable[tuple[int, View]]) -> None:
-        missing = sorted(set(wanted) - self._index.keys(), key=lambda key: key[0])
+        missing = sorted(set(wanted) - self._index.keys(), key=lambda key: (key[0], key[1].live_gain))
         if missing and self._folder:
             rows = sum(len(self.labels[night]) // view.stride for night, view in missing)
             make_room(self._folder, rows * len(self.modalities) * self.width * self._dtype.itemsize)
-        with progress_bar(self.title, len(missing), show=bool(self.title)) as advance:
-            for night, view in missing:
-                self._add(night, view)
+        with progress_bar(self.title, len({night for night, _ in missing}), show=bool(self.title)) as advance:
+            for _, views in groupby(missing, key=lambda key: key[0]):
+                for night, view in views:
+                    self._add(night, view)
                 advance()
 
     def count(self, night: int, view: View, modality: str) -> int:

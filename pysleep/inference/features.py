@@ -16,6 +16,8 @@ from pysleep.recipes.recipe import Recipe
 _ENCODED_AT_ONCE = {"cpu": 128, "cuda": 2048}
 _IN_WINDOWS_AT_ONCE = {"cpu": 1280, "cuda": 65536}
 
+Encoded = dict[str, tuple[Tensor, Tensor]]  # per modality, each epoch's embedding and validity
+
 
 class Features(NamedTuple):
     epochs: dict[str, Tensor]  # (epochs, width) per modality, zeros where invalid
@@ -69,16 +71,13 @@ def live_features(
     return features, usable
 
 
+@torch.no_grad()
 def epoch_features(
-    network: Recipe,
-    tracks: Mapping[str, Track],
-    modalities: Sequence[str],
-    lookahead: int | None,
-    at: Sequence[int] | np.ndarray | None,
+    network: Recipe, encoded: Encoded, lookahead: int | None, at: Sequence[int] | np.ndarray | None = None
 ) -> Features:
+    """With `lookahead`, each epoch's context is what a stream would have had. `at` picks some epochs."""
     result = Features({}, {})
-    for modality in modalities:
-        embeddings, valid = encode_tracks(network, modality, tracks, live=lookahead is not None)
+    for modality, (embeddings, valid) in encoded.items():
         wanted = torch.arange(len(valid)) if at is None else torch.tensor(at, dtype=torch.int64)
         wanted = wanted.to(valid.device)
         if lookahead is None:

@@ -14,8 +14,9 @@ from torch import Tensor
 from pysleep.data.normaliser import Track
 from pysleep.devices import Device, pick_device
 from pysleep.errors import InputError, InputWarning
+from pysleep.files import user_path
 from pysleep.inference.bed import PATIENCE, Inputs
-from pysleep.inference.features import Features, encode_tracks, epoch_features
+from pysleep.inference.features import Encoded, Features, encode_tracks, epoch_features
 from pysleep.inference.nights import open_night, read_tracks
 from pysleep.inference.results import Prediction, fuse, prediction
 from pysleep.inference.storage import read_model, write_model
@@ -134,7 +135,7 @@ class Model:
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write config.json and model.safetensors into the folder `path`."""
-        write_model(Path(path).expanduser(), self.network, self.head, self.subjects, overwrite)
+        write_model(user_path(path), self.network, self.head, self.subjects, overwrite)
 
     def untrained(self) -> "Model":
         """The same network as it was before any training."""
@@ -184,27 +185,16 @@ class Model:
         return self.head, chosen
 
     @torch.no_grad()
-    def features(
-        self,
-        tracks: Mapping[str, Track],
-        modalities: Modalities = None,
-        lookahead: int | None = None,
-        at: Sequence[int] | np.ndarray | None = None,
-    ) -> Features:
-        """Per-epoch features of each chosen modality that the night has.
-
-        With `lookahead`, they are what a stream would have had. `at` picks some epochs, which is quicker then.
-        """
-        self.check_lookahead(lookahead)
-        return epoch_features(self.network, tracks, self._held(tracks, modalities), lookahead, at)
+    def encode(self, tracks: Mapping[str, Track], modalities: Modalities = None, live: bool = False) -> Encoded:
+        """Each chosen modality that the night has, normalised by the whole night, or if `live` by the night so far."""
+        return {name: encode_tracks(self.network, name, tracks, live) for name in self._held(tracks, modalities)}
 
     @torch.no_grad()
     def night_features(self, tracks: Mapping[str, Track], modalities: Modalities = None) -> dict[str, Tensor]:
         """One vector for each chosen modality that has a usable epoch."""
-        encoded = {name: encode_tracks(self.network, name, tracks, False) for name in self._held(tracks, modalities)}
         return {
             name: self.network.summarise(name, embeddings[None], valid[None])[0].cpu()
-            for name, (embeddings, valid) in encoded.items()
+            for name, (embeddings, valid) in self.encode(tracks, modalities).items()
             if valid.any()
         }
 
@@ -224,7 +214,7 @@ class Model:
             message = f"{night.name} has no {', '.join(absent)}, so the result is from {', '.join(held)} alone."
             warnings.warn(message, InputWarning, stacklevel=2)
         if not per_night:
-            return self.features(tracks, held, lookahead)
+            return epoch_features(self.network, self.encode(tracks, held, lookahead is not None), lookahead)
         found, nothing = self.night_features(tracks, held), torch.zeros(self.network.feature_width)
         vectors = {name: found.get(name, nothing)[None] for name in held}
         return Features(vectors, {name: torch.tensor([name in found]) for name in held})
@@ -248,5 +238,5 @@ def check_embedding(per: str, fusion: str) -> None:
 
 def load(path: str | Path, device: Device = None) -> Model:
     """Open a folder that `pretrain` or `Model.save` wrote."""
-    network, head, subjects = read_model(Path(path).expanduser())
+    network, head, subjects = read_model(user_path(path))
     return Model(network.to(pick_device(device)), head, subjects)

@@ -8,7 +8,7 @@ from pysleep.evaluation.band_power import band_power
 
 def describe(samples, lookahead=None):
     track = make_track(samples.astype(np.float32), np.ones(len(samples), bool))
-    return band_power({"eeg": track}, {"eeg": ["eeg"], "ecg": ["ecg"]}, lookahead).epochs
+    return band_power({"eeg": track}, {"eeg": ["eeg"], "ecg": ["ecg"]}, lookahead, lookahead is not None).epochs
 
 
 def test_a_tone_lands_in_its_band():

@@ -60,8 +60,8 @@ def test_trimming_changes_the_metric_and_not_the_head(report, model, nights):
 
 
 def test_every_curve_comes_from_one_embedding_of_each_night(model, nights, monkeypatch, tmp_path):
-    calls, features = [], Model.features
-    monkeypatch.setattr(Model, "features", lambda self, *a, **k: calls.append(self) or features(self, *a, **k))
+    calls, encode = [], Model.encode
+    monkeypatch.setattr(Model, "encode", lambda self, *a, **k: calls.append(self) or encode(self, *a, **k))
     recipe, config = configure("sleep2vec", "tiny", {})
     other = Model(recipe.untrained(config, ["eeg"]))
     report = pysleep.probe(
@@ -76,7 +76,7 @@ def test_every_curve_comes_from_one_embedding_of_each_night(model, nights, monke
         repeats=2,
         compare={"other": other},
     )
-    assert calls.count(model) == 2 * 4 + 2  # a training night also has its live sample
+    assert calls.count(model) == 4 + 2
     curves = dict(list(report.curves.groupby("curve")))
     assert curves["modality_count"].x.tolist() == [1, 1, 1, 2, 2, 2, 3]
     assert curves["leave_one_out"].setting.tolist() == ["all", "without eeg", "without emg", "without resp"]
