@@ -1,8 +1,6 @@
 """`python -m pysleep`, which is the form that torchrun needs."""
 
-import sys
-
-from pysleep.cli import main
+from pysleep.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

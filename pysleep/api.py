@@ -10,6 +10,7 @@ from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.data.scan import scan
 from pysleep.devices import Device, pick_device
 from pysleep.errors import InputError
+from pysleep.files import user_path
 from pysleep.inference.model import Model, load
 from pysleep.inference.subjects import SeenSubjects
 from pysleep.io.derivations import MADE_FROM
@@ -64,7 +65,7 @@ def pretrain(
     method, chosen = reconfigure(initial.network, recipe, size, given) if initial else configure(recipe, size, given)
     device = pick_device(device)
     join_ranks(device)
-    folder = RunFolder(Path(out).expanduser()) if out else None
+    folder = RunFolder(user_path(out)) if out else None
     if folder:
         on_first_rank(folder.refuse_strangers)
 

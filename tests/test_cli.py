@@ -80,6 +80,15 @@ def test_help_imports_nothing_heavy():
     assert "Examples:" in done.stdout
 
 
+def test_loading_a_model_imports_neither_the_compiler_nor_plots():
+    code = (
+        f"import sys, pysleep; pysleep.load({str(Path(__file__).parent / 'inference/saved/format1/hybrid')!r}, 'cpu');"
+        "sys.exit(' '.join({'torch._dynamo', 'matplotlib', 'scipy', 'sklearn'} & set(sys.modules)) or None)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_examples_and_json(run, name):
     status, out, _ = run(name, "--help")

@@ -1,5 +1,6 @@
 """The `pysleep` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -84,3 +85,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             return status or (SOME_FAILED if messages.skipped_a_night else 0)
     return REFUSED
+
+
+def run() -> None:
+    """The command as a process of its own. Garbage collection would spend a second on torch's imports and the exit."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

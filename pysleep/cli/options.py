@@ -3,12 +3,12 @@
 import difflib
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from pysleep.errors import InputError
+from pysleep.files import user_path
 
 # Flags that the command does not know then arrive among its DATA, where `split_settings` finds them.
 TAKES_SETTINGS = {"ignore_unknown_options": True}
@@ -20,7 +20,7 @@ def text_option(metavar: str, help: str) -> Any:
 
 def path_option(metavar: str, help: str) -> Any:
     """A shell leaves the ~ of --out=~/runs alone."""
-    return typer.Option(metavar=metavar, help=help, parser=lambda text: Path(text).expanduser())
+    return typer.Option(metavar=metavar, help=help, parser=user_path)
 
 
 def flag(name: str, help: str) -> Any:

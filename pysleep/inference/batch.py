@@ -14,6 +14,7 @@ import pandas as pd
 from pysleep.data.cohort.columns import object_column
 from pysleep.data.cohort.discovery import gather
 from pysleep.errors import InputError, SkippedNightWarning
+from pysleep.files import user_path
 from pysleep.inference.model import Modalities, Model, check_embedding
 from pysleep.io.files import FilePath, new_file
 from pysleep.io.hypnogram import Hypnogram
@@ -94,7 +95,7 @@ def embed_files(
 def _each_night(
     data: Any, out: FilePath, ending: str, work: Callable[[Row, Path], Row], overwrite: bool, title: str, show: bool
 ) -> pd.DataFrame:
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a folder for the results.")
     nights, rows = _list_nights(data), []

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import load, save
 from torch import nn
 
@@ -15,6 +14,7 @@ from pysleep.errors import InputError
 from pysleep.files import replacing
 from pysleep.inference.subjects import SeenSubjects
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.files import read_bytes
 from pysleep.models.heads import Head, Output, Task
 from pysleep.recipes import find_recipe
 from pysleep.recipes.recipe import CLIP, Recipe
@@ -49,20 +49,19 @@ def write_model(folder: Path, network: Recipe, head: Head | None, subjects: Seen
 
 def read_model(folder: Path) -> tuple[Recipe, Head | None, SeenSubjects]:
     description = _read_description(folder)
-    weights = (folder / WEIGHTS).read_bytes()
+    weights = read_bytes(folder / WEIGHTS)
     if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
         raise InputError(f"{folder / WEIGHTS} is truncated or altered: it does not match its checksum.")
 
     recipe = find_recipe(description["recipe"])
     # The back end suited the machine that trained it.
     config = recipe.Config.from_settings(description["config"] | {"backend": "auto"})
-    head = None
-    with torch.device("meta"):  # no time or memory goes on weights that are about to be replaced
-        network = recipe(config, description["modalities"])
-        if stored := description["head"]:
-            outputs = tuple(Output(output["name"], tuple(output["classes"])) for output in stored["task"]["outputs"])
-            task = Task(**stored["task"] | {"outputs": outputs})
-            head = Head(task, stored["modalities"], network.feature_width, stored["fusion"])
+    # Not on the meta device: that imports torch's compiler, which takes longer than drawing the weights does.
+    network, head = recipe.untrained(config, description["modalities"]), None
+    if stored := description["head"]:
+        outputs = tuple(Output(output["name"], tuple(output["classes"])) for output in stored["task"]["outputs"])
+        task = Task(**stored["task"] | {"outputs": outputs})
+        head = Head(task, stored["modalities"], network.feature_width, stored["fusion"])
     if _digest(description["preprocessing"]) != _digest(_preprocessing(network)):
         raise InputError(f"{folder} needs preprocessing that this version of pysleep does not do.")
     _joined(network, head).eval().load_state_dict(load(weights), assign=True)
@@ -75,10 +74,11 @@ def _read_description(folder: Path) -> dict[str, Any]:
     for name in (DESCRIPTION, WEIGHTS):
         if not (folder / name).is_file():
             raise InputError(f"{folder} is not a saved model: there is no {name} in it.")
+    content = read_bytes(path)
     try:
-        description = dict(json.loads(path.read_bytes()))
+        description = dict(json.loads(content))
         version = int(description["format"])
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or does not describe a pysleep model.") from error
     if version > FORMAT:
         raise InputError(f"{folder} has model format {version}, and this pysleep reads up to {FORMAT}. Upgrade it.")

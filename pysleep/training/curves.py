@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from pysleep.files import replacing
 from pysleep.training.run_folder import Record
@@ -12,6 +11,8 @@ _NOT_LOSSES = ["gradient_norm", "learning_rate", "seconds_per_step", "skipped"]
 
 
 def plot_curves(log: list[Record], path: Path) -> None:
+    from matplotlib.figure import Figure  # slow to import, and `prepare` never needs it
+
     table = pd.DataFrame(log).set_index("step")
     panels = {
         "Loss": table.drop(columns=_NOT_LOSSES, errors="ignore").filter(regex="^(?!spread/|rank/)"),

@@ -47,6 +47,13 @@ def test_a_truncated_or_missing_file_is_named(saved, name, keep):
         pysleep.load(saved)
 
 
+@pytest.mark.parametrize("text", ["[" * 100_000, '{"format": Infinity}', "[1]", "<html>"], ids=lambda text: text[:12])
+def test_another_kind_of_description_is_named(saved, text):
+    (saved / "config.json").write_text(text)
+    with pytest.raises(InputError, match=r"config\.json is damaged"):
+        pysleep.load(saved)
+
+
 def test_one_changed_bit_in_the_weights_is_caught(saved):
     weights = bytearray((saved / "model.safetensors").read_bytes())
     weights[-5] ^= 1
