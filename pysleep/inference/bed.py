@@ -67,6 +67,10 @@ class Bed:
             message = f"No samples of {', '.join(labels)} for a time before {self._timeline.now:.0f} s."
             advice = "That time counts as missing. If they are only late, pass patience=math.inf."
             warnings.warn(f"{message} {advice}", InputWarning, stacklevel=2)
+        for at, lag in self._timeline.stragglers(self.positions & fresh.keys()).items():
+            message = f"{self._channels[at].label} went quiet, and at {self._timeline.now:.0f} s is {lag:.1f} s behind."
+            advice = "If it lost those samples, its epochs are out of line until you declare them with gap()."
+            warnings.warn(f"{message} {advice}", InputWarning, stacklevel=2)
 
     def gap(self, seconds: float, channels: str | Iterable[str | int] | None) -> None:
         if not _is_between(seconds, 0, LONGEST_GAP):

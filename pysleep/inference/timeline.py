@@ -24,6 +24,8 @@ class _Cursor:
     matches: int = 0  # pushes in which another channel bore that out
     length: int | None = None  # of every chunk so far; -1 once they have differed
     remainder: float = 0.5  # of a sample, left over from gaps
+    returned: float = math.inf  # the stream's time when it came back from a silence that it has not made up
+    lag: float = 0.0  # the seconds by which it was then behind
 
 
 class Timeline:
@@ -61,6 +63,8 @@ class Timeline:
             went_first = in_turns and (cursor.told + len(chunk) / 2) / cursor.rate > before
             cursor.lead = len(chunk) if went_first else 0
             self._advance(cursor, len(chunk))
+            if before - cursor.heard > len(chunk) / cursor.rate + _SHORTEST_DROPOUT:
+                cursor.returned, cursor.lag = before, present - cursor.told / cursor.rate
         for at in chunks:
             cursors[at].heard = self.now
 
@@ -68,6 +72,19 @@ class Timeline:
         for at in lost:
             cursors[at].lost = True
         return missing | self._fill_lost(), fresh, resumed + lost
+
+    def stragglers(self, pushed: Iterable[int]) -> dict[int, float]:
+        """The channels that a silence has left behind by a steady lag for `patience` seconds, once each."""
+        found = {}
+        for at in pushed:
+            cursor = self._cursors[at]
+            lag = self.now - cursor.told / cursor.rate
+            jitter = _SHORTEST_DROPOUT + 1 / cursor.rate
+            if lag <= jitter or abs(lag - cursor.lag) > jitter:  # it is level, or goes at its own pace
+                cursor.returned = math.inf
+            elif self.now - cursor.returned > self._patience:
+                found[at], cursor.returned = lag, math.inf
+        return found
 
     def skip(self, seconds: float, channels: Iterable[int] | None) -> dict[int, int]:
         """Declare a gap after the latest samples of these channels, or of all. Gives the missing samples of each."""

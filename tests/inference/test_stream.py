@@ -179,9 +179,27 @@ def test_a_channel_that_is_only_behind_or_bunched_loses_nothing(any_stager, nigh
     others = in_steps(night, 10, without=["ECG"])
     delayed = [{"ECG": ecg[max(0, at - 2) * 2000 : max(0, at - 1) * 2000]} for at in range(62)]
     bunched = [{"ECG": ecg[(at - 2) * 2000 : (at + 1) * 2000]} if at % 3 == 2 else {} for at in range(62)]
-    for own, patience in ((delayed, 60), (bunched, 60), ([{}, {}, *delayed[2:]], math.inf)):
+
+    def check(own, patience):
         pushes = [first | second for first, second in zip([*others, {}, {}], own, strict=True)]
         assert_same(play(any_stager.stream(night.rates, patience=patience), pushes), whole)
+
+    check(bunched, 60)
+    check([{}, {}, *delayed[2:]], math.inf)
+    with pytest.warns(InputWarning, match=r"ECG went quiet, and at 90 s is 20\.0 s behind"):
+        check(delayed, 60)
+
+
+def test_a_short_loss_in_separate_pushes_is_named_once_and_a_gap_mends_it(any_stager, night):
+    stream = any_stager.stream(night.rates)
+    pushes = in_steps(night, 5, 0, 100) + in_steps(night, 5, 100, 120, ["ECG"]) + in_steps(night, 5, 120, 300)
+    with pytest.warns(InputWarning, match="ECG went quiet") as caught:
+        epochs = [epoch for chunks in in_turns(pushes) for epoch in stream.push(chunks)]
+    assert len(caught) == 1
+    assert "is 20.0 s behind" in str(caught[0].message)
+    epochs += stream.gap(20, "ECG") + play(stream, in_turns(in_steps(night, 5, 300)))
+    assert len(epochs) == EPOCHS
+    assert ["ecg" in epoch.modalities for epoch in epochs[9:]] == [False] + [True] * 10
 
 
 @pytest.mark.parametrize("told_by", ["gap", "backlog"])
