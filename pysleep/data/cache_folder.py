@@ -11,6 +11,7 @@ from platformdirs import user_cache_dir
 from rich.filesize import decimal
 
 from pysleep.errors import InputError
+from pysleep.files import user_path
 
 _OWN_FILE = re.compile(r"[0-9a-f]{32}\.(night|partial|lock)")
 
@@ -27,7 +28,7 @@ class CacheInfo(NamedTuple):
 def cache_folder(cache: str | os.PathLike[str] | None = None) -> Path:
     """A folder of our own inside the one named, which may be shared or hold other things."""
     root = cache or os.environ.get("PYSLEEP_CACHE") or user_cache_dir("pysleep")
-    return Path(root).expanduser().absolute() / "pysleep-nights"
+    return user_path(root).absolute() / "pysleep-nights"
 
 
 def make_room(folder: Path, needed: int) -> None:

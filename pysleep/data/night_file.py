@@ -1,10 +1,11 @@
-"""One cached night on disk: a line of JSON, then each signal's arrays, ready to be memory-mapped."""
+"""One cached night on disk: a line of JSON and its checksum, then each signal's arrays, ready to be memory-mapped."""
 
 import hashlib
 import json
 import math
 import mmap
 import os
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,9 +44,12 @@ def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
                 signals[name] = [track.samples.shape[1], track.scale, offsets]
             usable = {name: int(track.valid.sum()) for name, track in tracks.items()}
             summary = Summary(stamp, digest.hexdigest(), len(track.valid), usable)
-            header = json.dumps({"summary": summary, "bytes": file.tell(), "signals": signals})
+            header = json.dumps({"summary": summary, "bytes": file.tell(), "signals": signals}).encode()
+            # Were the header to reach the disk first, a power cut could leave a whole-looking night of zeros.
+            file.flush()
+            os.fsync(file.fileno())
             file.seek(0)
-            file.write(header.encode() + b"\n")
+            file.write(b"%b\n%d\n" % (header, zlib.crc32(header)))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -81,7 +85,7 @@ def night_bytes(epochs: float, samples_per_epoch: list[float]) -> int:
 
 
 def _parse(start: bytes, size: int) -> dict[str, Any]:
-    header = json.loads(start[: start.index(b"\n")].decode())
-    if not isinstance(header, dict) or header.get("bytes") != size:
+    line, checksum, _ = start.split(b"\n", 2)
+    if zlib.crc32(line) != int(checksum) or (header := json.loads(line))["bytes"] != size:
         raise ValueError("the file is not whole")
     return header

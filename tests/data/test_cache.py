@@ -19,6 +19,7 @@ from filelock import FileLock
 
 from pysleep.data import cache_entry, night_file
 from pysleep.data.cache import cache_info, clear_cache, prepare_cache
+from pysleep.data.night_file import read_summary
 from pysleep.data.normaliser import affine, make_track
 from pysleep.data.scan import scan
 from pysleep.errors import InputError, InputWarning
@@ -146,6 +147,14 @@ def test_a_damaged_entry_is_filled_again(nights, cache, reads, keep):
     os.truncate(first.files[1], keep)
     assert prepare_cache(nights, RATES, cache).open(1)["eeg"].samples.shape == (3, 3000)
     assert reads[3:] == [nights["path"][1]]
+
+
+def test_no_changed_bit_of_a_header_goes_unseen(nights, cache):
+    file = Path(prepare_cache(nights[:1], RATES, cache).files[0])
+    whole = file.read_bytes()
+    for at in range(whole.index(b"\0")):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        assert read_summary(file) is None
 
 
 def test_bad_nights_are_listed_with_their_causes_in_one_warning(nights, tmp_path, cache):
