@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 import torch
 
 from pysleep.errors import InputError
+from pysleep.ops.backend import device_obstacle
 from pysleep.ops.check import require_correct_kernels
 from pysleep.progress import console, progress_bar
 from pysleep.recipes import ranks
@@ -103,7 +104,10 @@ def _training_state(objective: Objective, config: TrainingConfig, device: torch.
     if device.type == "cuda" and objective.uses_kernels:
         require_correct_kernels(device)
     before = set(vars(objective))
-    if config.compile == "always" or (config.compile == "auto" and device.type == "cuda"):
+    has_triton = device.type == "cuda" and not device_obstacle(device)  # the compiler writes Triton too
+    if config.compile == "always" or (config.compile == "auto" and has_triton):
+        if ranks.rank() == 0:
+            console.print("Compiling, which can take minutes. The setting compile='never' skips it.")
         objective.compile(dynamic=False)
     compiled = vars(objective).keys() - before
     try:
