@@ -28,10 +28,17 @@ Folder = str | Path | None
 
 
 def prepare(
-    data: Any, recipe: str | None = None, size: str | None = None, *, cache: Folder = None, **settings: Any
+    data: Any,
+    recipe: str | None = None,
+    size: str | None = None,
+    *,
+    config: Folder = None,
+    cache: Folder = None,
+    **settings: Any,
 ) -> Prepared:
-    """Fill the cache for a recipe. Every verb does this on demand. `.failures` lists the nights left out."""
-    return _prepare_for(scan(data), *configure(recipe, size, settings), cache)
+    """Fill the cache for `pretrain` with these arguments, which does it on demand. `.failures` lists the bad nights."""
+    method, chosen = configure(*_merged(config, recipe, size, settings))
+    return _prepare_for(scan(data), method, chosen, cache)
 
 
 def pretrain(
@@ -56,11 +63,7 @@ def pretrain(
     config: a TOML file of settings. Those given here win.
     settings: any field of the recipe's config, such as steps, batch_size or seed.
     """
-    given = (read_settings(config) if config else {}) | {
-        name: value for name, value in settings.items() if value is not None
-    }
-    named = given.pop("recipe", None), given.pop("size", None)
-    recipe, size = recipe or named[0], size or named[1]
+    recipe, size, given = _merged(config, recipe, size, settings)
     initial = init if init is None or isinstance(init, Model) else load(init, "cpu")
     method, chosen = reconfigure(initial.network, recipe, size, given) if initial else configure(recipe, size, given)
     device = pick_device(device)
@@ -85,6 +88,16 @@ def pretrain(
         model = Model(run.network, None, seen, run.run(folder, progress))
         on_first_rank(lambda: _finish(folder, model))
     return model
+
+
+def _merged(
+    file: Folder, recipe: str | None, size: str | None, settings: dict[str, Any]
+) -> tuple[str | None, str | None, dict[str, Any]]:
+    """The recipe, the size and the settings, from the arguments or else from the file."""
+    arguments = settings | {"recipe": recipe, "size": size}
+    given = read_settings(file) if file else {}
+    given |= {name: value for name, value in arguments.items() if value is not None}
+    return given.pop("recipe", None), given.pop("size", None), given
 
 
 def _prepare_for(nights: pd.DataFrame, recipe: type[Recipe], config: RecipeConfig, cache: Folder) -> Prepared:

@@ -208,6 +208,14 @@ def test_prepare_and_cache(run, night):
     assert run("cache", "show", "--cache", "scratch", "--json").json["bytes"] == 0
 
 
+def test_prepare_fills_the_cache_that_a_settings_file_will_need(run, night):
+    Path("settings.toml").write_text('recipe = "omnisleep"\nsize = "tiny"\nfast_rate = 50\nsteps = 0')
+    shared = [night, "--config", "settings.toml", "--cache", "scratch"]
+    assert "Caching 1" in run("prepare", *shared).err
+    status, _, err = run("pretrain", *shared, "--out", "run")
+    assert (status, "Caching" in err) == (0, False)
+
+
 def test_flags_win_over_the_settings_file(run, night):
     Path("settings.toml").write_text('recipe = "omnisleep"\nsize = "tiny"\nseed = 5\ndropout = 0.3\ntemperature = 0.5')
     flags = "--steps 0 --dropout=0.2 --no-hierarchy --learning_rate 1e-4 --json --activation-checkpointing"

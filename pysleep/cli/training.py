@@ -12,6 +12,7 @@ from pysleep.cli.output import SOME_FAILED, is_first_rank, remark, show_result, 
 
 Recipe = Annotated[str | None, text_option("NAME", "hybrid (the default), omnisleep or sleep2vec.")]
 Size = Annotated[str | None, text_option("NAME", "tiny, small (the default), base or large.")]
+Config = Annotated[str | None, text_option("FILE", "A TOML file of settings. Flags win over it.")]
 
 
 def demo(
@@ -38,6 +39,7 @@ def prepare(
     data: options.Data,
     recipe: Recipe = None,
     size: Size = None,
+    config: Config = None,
     metadata: options.Metadata = None,
     channels: options.Channels = None,
     cache: options.Cache = None,
@@ -54,7 +56,8 @@ def prepare(
     data, settings = options.split_settings(context, data)
     from pysleep import api
 
-    prepared = api.prepare(options.read_cohort(data, metadata, channels), recipe, size, cache=cache, **settings)
+    nights = options.read_cohort(data, metadata, channels)
+    prepared = api.prepare(nights, recipe, size, config=config, cache=cache, **settings)
     content = {"cache": prepared.folder, "nights": len(prepared.nights), "epochs": prepared.epochs.sum()}
     show_result(json, content | {"failures": prepared.failures}, prepared)
 
@@ -65,7 +68,7 @@ def pretrain(
     out: Annotated[Path, path_option("FOLDER", "For the model, its log and checkpoints. A run there is resumed.")],
     recipe: Recipe = None,
     size: Size = None,
-    config: Annotated[str | None, text_option("FILE", "A TOML file of settings. Flags win over it.")] = None,
+    config: Config = None,
     init: Annotated[str | None, text_option("MODEL", "Continue from this model.")] = None,
     steps: Annotated[int | None, text_option("N", "How many steps. [default: from the cohort's size]")] = None,
     batch_size: Annotated[int | None, text_option("N", "Windows a step, over all ranks. [default: what fits]")] = None,
