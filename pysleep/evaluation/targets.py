@@ -1,6 +1,7 @@
 """From a target's name to labels. NaN stands for an unknown label everywhere."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ STAGE_TARGETS = {
 }
 _UNKNOWN = {"unknown", "missing", "not known"}
 # These sort first, so that the other class of two is the positive one.
-_NEGATIVE = {"control", "healthy", "normal", "none", "no", "negative"}
+_NEGATIVE = re.compile(r"controls?|healthy|normal|none|negative|false|0(\.0)?|no[nt]?([ _-].*)?")
 
 
 class Target(NamedTuple):
@@ -81,11 +82,14 @@ def _read_event(nights: pd.DataFrame, name: str) -> Target:
     if not reader.matched:
         # The commonest, since a note that one night alone has may be about the patient.
         found = ", ".join(repr(text) for text, _ in reader.nights_with.most_common(12)) or "none"
-        raise InputError(f"No night has an annotation called {name!r}. The annotations found: {found}.")
+        raise InputError(
+            f"No night has an annotation called {name!r}. The annotations found: {found}. "
+            "If the events are in files of their own, name those in an `event_file` column."
+        )
     notes = [f"{len(reader.matched)} different annotations count as {name}."] if len(reader.matched) > 1 else []
 
     diagnoses = nights.reindex(columns=["osa"])["osa"].astype("string").str.strip().str.casefold()
-    without, unknown = reader.blank_nights(diagnoses.isin({*_NEGATIVE, "0", "0.0", "false"}).to_numpy())
+    without, unknown = reader.blank_nights(diagnoses.str.fullmatch(_NEGATIVE.pattern, na=False).to_numpy(bool))
     if without:
         notes.append(f"Nights of people without OSA that have no {name}, and count as all no: {len(without)}.")
     if unknown:
@@ -127,16 +131,8 @@ def _each_night(nights: pd.DataFrame, read: Callable[[int, dict[str, Any]], np.n
 def _read_column(nights: pd.DataFrame, name: str) -> tuple[Output, np.ndarray]:
     """Text, two values, or whole numbers up to 10 are classes. "NAME:classes" and "NAME:number" say otherwise."""
     column, _, kind = name.rpartition(":") if name.endswith((":classes", ":number")) else (name, "", "")
-    known = [str(each) for each in nights.columns]
-    column = (
-        column if column in known else next((each for each in known if column_key(each) == column_key(column)), column)
-    )
-    if column not in known:
-        close = difflib.get_close_matches(column.lower(), [*known, *STAGE_TARGETS], n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are: {', '.join(known)}."
-        raise InputError(f"target={name!r} is not 'stage', 'stage4', 'stage3', 'event:NAME' or a column. {hint}")
-
-    texts = nights.iloc[:, known.index(column)].astype("string").fillna("").str.strip()
+    column, cells = _find_column(nights, column)
+    texts = cells.astype("string").fillna("").str.strip()
     folded = texts.str.casefold().where(lambda values: ~(values.isin(_UNKNOWN) | values.map(is_missing).astype(bool)))
     numbers = np.array([to_number(text) if isinstance(text, str) else None for text in folded], float)
     is_number, given = np.isfinite(numbers), folded.notna().to_numpy()
@@ -147,7 +143,7 @@ def _read_column(nights: pd.DataFrame, name: str) -> tuple[Output, np.ndarray]:
             f"Leave unknown values empty, or ask for target='{column}:classes'."
         )
     if stray.any() or not given.any():
-        order = sorted(folded.dropna().unique(), key=lambda text: (text not in _NEGATIVE, text))
+        order = sorted(folded.dropna().unique(), key=lambda text: (not _NEGATIVE.fullmatch(text), text))
         spelling = dict(zip(folded[given][::-1], texts[given][::-1], strict=True))
         codes = np.array([order.index(text) if isinstance(text, str) else np.nan for text in folded], np.float32)
         return Output(column, tuple(spelling[text] for text in order)), codes
@@ -158,3 +154,13 @@ def _read_column(nights: pd.DataFrame, name: str) -> tuple[Output, np.ndarray]:
         codes = np.where(given, np.searchsorted(values, numbers), np.nan).astype(np.float32)
         return Output(column, tuple(f"{value:.10g}" for value in values)), codes
     return Output(column), numbers.astype(np.float32)
+
+
+def _find_column(nights: pd.DataFrame, name: str) -> tuple[str, pd.Series]:
+    known = [str(each) for each in nights.columns]
+    if alike := [each for each in known if column_key(each) == column_key(name)]:
+        column = name if name in alike else alike[0]
+        return column, nights.iloc[:, known.index(column)]
+    close = difflib.get_close_matches(name.lower(), [*known, *STAGE_TARGETS], n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are: {', '.join(known)}."
+    raise InputError(f"target={name!r} is not 'stage', 'stage4', 'stage3', 'event:NAME' or a column. {hint}")

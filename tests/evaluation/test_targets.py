@@ -22,6 +22,7 @@ NAN = np.nan
         ([True, False, None], "x", ("False", "True"), [1, 0, NAN]),
         (["Yes", " no", "yes", "unknown", "N/A", ""], "x", ("no", "Yes"), [1, 0, 1, NAN, NAN, NAN]),
         (["case", "control"], "X", ("control", "case"), [1, 0]),
+        (["Apnea", "No apnea"], "x", ("No apnea", "Apnea"), [1, 0]),
         (["none", "mild", "severe"], "x", ("none", "mild", "severe"), [0, 1, 2]),
         ([0, 3, 1], "x", ("0", "1", "3"), [0, 2, 1]),
         ([0, 3, 1], "x:number", (), [0, 3, 1]),
@@ -122,6 +123,30 @@ def test_a_blank_night_counts_if_healthy_and_kept_like_scored_ones(tmp_path, eve
     paths = [annotated(tmp_path / f"{at}.edf", each) for at, each in enumerate([[target], [target], events])]
     labels = read_target(pd.DataFrame({"path": paths, "osa": 0, "site": "a"} | changes), f"event:{target}").labels
     assert [each[:, 0].tolist() for each in labels] == [[0, 1, 0], [0, 1, 0], [0, 0, 0] if counts else []]
+
+
+def test_one_unscored_patient_puts_the_blank_healthy_nights_in_doubt(tmp_path):
+    paths = [annotated(tmp_path / f"{at}.edf", each) for at, each in enumerate([["Apnea"], ["Apnea"], [], []])]
+    with pytest.warns(InputWarning, match="no sign that it was scored: 2"):
+        labels = read_target(pd.DataFrame({"path": paths, "osa": [0, 0, 0, 1]}), "event:Apnea").labels
+    assert list(map(len, labels)) == [3, 3, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "yes", "no"),
+    [
+        ("Apnea", ["resp_centralapnea", "APNEA-MIXED", "ObstructiveApnoea", "Apneas"], ["resp_hypopnea", "tachyapnea"]),
+        ("ObstructiveApnea", ["ObstructiveApnea", "Obstructive apnoea"], ["Central apnea"]),
+        ("obstructive apnea", ["resp_obstructiveapnea", "ObstructiveApnea"], ["resp_centralapnea"]),
+        ("SpO2 desaturation", ["SpO2 desaturation", "SPO2_DESATURATION"], ["SpO2 artifact"]),
+        ("spo2 desaturation", ["SpO2 desaturation"], []),
+        ("Arousal (ASDA)|LM", ["Arousal (ASDA)", "LM"], ["Arousal", "PLM", "calm"]),
+    ],
+)
+def test_an_event_is_found_however_its_words_are_joined(tmp_path, name, yes, no):
+    paths = [annotated(tmp_path / f"{at}.edf", [text]) for at, text in enumerate(yes + no)]
+    labels = read_target(pd.DataFrame({"path": paths, "event_file": paths}), f"event:{name}").labels
+    assert [each.sum() for each in labels] == [1] * len(yes) + [0] * len(no)
 
 
 def test_the_healthy_night_without_an_apnea_stays_in_a_real_cohort(real_data):
