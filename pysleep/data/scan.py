@@ -9,15 +9,16 @@ import pandas as pd
 
 from pysleep.data.cohort import labels
 from pysleep.data.cohort.columns import COLUMNS, FINDINGS, as_text, is_scanned, set_aside, texts
-from pysleep.data.cohort.copies import find_lookalikes, mark_duplicates
+from pysleep.data.cohort.copies import find_originals, mark_duplicates, tell_of_crops
 from pysleep.data.cohort.discovery import gather
 from pysleep.data.cohort.people import add_people
-from pysleep.data.cohort.person_ids import tell_of_shared_ids
+from pysleep.data.cohort.person_ids import add_id_suffix, tell_of_shared_ids
 from pysleep.data.cohort.settings import overrides_by_site
 from pysleep.data.cohort.survey import Survey, survey
 from pysleep.data.cohort.wording import some
 from pysleep.data.repairs import tell_repairs
 from pysleep.errors import InputError, InputWarning
+from pysleep.files import user_path
 from pysleep.io.montage import SOURCES, UNUSED, check_overrides, choose_channels, describe
 from pysleep.progress import progress_bar
 
@@ -31,6 +32,7 @@ def scan(
     channels: Mapping[str, Any] | None = None,
     *,
     subject: str | None = None,
+    id_suffix: str | None = None,
     metadata_key: str | None = None,
     stage_codes: Any = None,
     stage_column: str | Mapping[str, str] | None = None,
@@ -44,6 +46,7 @@ def scan(
         metadata: A sheet or DataFrame about the people or the files, whose columns are joined to the nights.
         channels: Overrides, as {"eeg": "C4 - M1", "ecg": None} or {site: {"eeg": "EEG3"}}.
         subject: The column that names the person, where the file names do not.
+        id_suffix: Text to add to every person's id, so that none equals one of another cohort by chance.
         metadata_key: The sheet's column to join by. By default it is found from the values.
         stage_codes: The table for hypnograms of bare integers, such as "nsrr"; or {site: table}.
         stage_column: The column to read in hypnograms that have several; or {site: column}.
@@ -58,21 +61,25 @@ def scan(
     tables = [part.table if is_scanned(part.table) else set_aside(part.table, FINDINGS) for part in parts]
     table = pd.concat(tables, ignore_index=True)
 
-    surveys = _survey_all(table["path"].tolist(), progress)
+    recordings = table["path"].tolist()
+    surveys = _survey_all(recordings, progress)
+    originals = find_originals(recordings, surveys)
     if is_new := not is_scanned(table):
         tell_repairs((repair, InputWarning) for night in surveys for repair in night.repairs)
+        tell_of_crops(recordings, surveys, originals)
         table = set_aside(table, _measurements(table, surveys))
-    lookalikes = find_lookalikes(surveys)
-    add_people(table, folders, lookalikes, metadata, metadata_key, subject)
+    add_people(table, folders, originals, metadata, metadata_key, subject)
     if is_new:
         tell_of_shared_ids(table)
+    if id_suffix:
+        add_id_suffix(table, id_suffix)
     _add_channels(table, surveys, channels)
     labels.add_hypnograms(table, pairings, check_scoring, progress)
     labels.add_stage_settings(table, stage_codes, stage_column)
     labels.check_scoring(table, check_scoring, progress)
-    mark_duplicates(table, lookalikes, progress)
+    mark_duplicates(table, surveys, progress)
 
-    if isinstance(data, str | Path) and Path(data).expanduser().is_dir() and table["problem"].notna().all():
+    if isinstance(data, str | Path) and user_path(data).is_dir() and table["problem"].notna().all():
         raise InputError(f"{data}: none of its {len(table)} recordings is usable. The first: {table['problem'][0]}")
     table = table.reindex(columns=[*COLUMNS, *(name for name in table if name not in COLUMNS)])
     for name in _TEXT_COLUMNS:

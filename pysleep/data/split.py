@@ -1,18 +1,23 @@
 """Splitting a cohort so that no person is on both sides."""
 
+from collections.abc import Hashable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from pysleep.data.cohort.columns import as_text
+from pysleep.data.cohort.copies import find_originals
+from pysleep.data.cohort.linking import first_linked
 from pysleep.data.cohort.metadata import find_column
 from pysleep.data.cohort.person_ids import person_ids
+from pysleep.data.cohort.survey import survey
 from pysleep.data.scan import scan
 from pysleep.errors import InputError
+
+_MOST_GRADES = 10
+_QUANTILES = 4
 
 
 def split(
@@ -35,8 +40,7 @@ def split(
     if stratify is None:
         chosen = people[:count]
     else:
-        values = nights[find_column(nights, stratify, "the cohort")]
-        strata = pd.Series(pd.factorize(values, sort=True)[0]).groupby(groups).max()
+        strata = _strata(nights[find_column(nights, stratify, "the cohort")]).groupby(groups).max()
         people = people[np.argsort(strata[people].to_numpy(), kind="stable")]
         chosen = people[((np.arange(count) + 0.5) * len(people) / count).astype(int)]
     is_test = np.isin(groups, chosen)
@@ -44,28 +48,62 @@ def split(
 
 
 def subject_groups(nights: pd.DataFrame) -> np.ndarray:
-    """A number for each night, the same for all that must stay on one side of any split.
+    """A number for each night, the same for all that must stay on one side of any split."""
+    firsts = first_linked(_ties(nights))
+    # Numbered in order of their names, so that the order of the rows plays no part.
+    names = pd.Series([min(pair) for pair in _subject_names(nights)], dtype=object)
+    return pd.factorize(names.groupby(np.array(firsts)).transform("min"), sort=True)[0]
 
-    Those are a subject's nights, subjects who share an id such as `pid`, copies of one recording, and namesakes such
-    as `a:001` and `b:001`, whom `scan` takes for two people but cannot prove to be.
-    """
+
+def require_separate(nights: pd.DataFrame, is_test: np.ndarray) -> None:
+    """Refuse a test set that may share a person with the other nights, and say what shows it."""
+    ties = _ties(nights)
+    trained = {tie for row in np.flatnonzero(~is_test) for tie in ties[row]}
+    shared = [(row, tie) for row in np.flatnonzero(is_test) for tie in ties[row] if tie in trained]
+    if not shared:
+        return
+    row, (column, value) = min(shared, key=lambda each: each[1][0] != "path")  # samples cannot agree by chance
+    subjects, paths = nights["subject"].to_numpy(), nights["path"].to_numpy()
+    if column == "path":
+        other = next(at for at in np.flatnonzero(~is_test) if (column, value) in ties[at])
+        cause = f"{paths[row]} is the same night as {paths[other]}. Use pysleep.split."
+    else:
+        cause = (
+            f"both sides have the {column} {value!r}. Use pysleep.split or, if they are different people, "
+            "scan the test set with id_suffix='_b'."
+        )
+    count = len({subjects[row] for row, _ in shared})
+    raise InputError(f"{count} of the test subjects, such as {subjects[row]!r}, are in the training data too: {cause}")
+
+
+def _ties(nights: pd.DataFrame) -> list[list[tuple[str, Hashable]]]:
+    """For each night, the columns and values that make it one person's with any other night that has one of them."""
+    ties: list[list[tuple[str, Hashable]]] = [[("subject", name) for name in pair] for pair in _subject_names(nights)]
+    columns: dict[str, Sequence[Hashable]] = dict(person_ids(nights))
+    if "path" in nights:
+        recordings = nights["path"].tolist()
+        columns["path"] = find_originals(recordings, [survey(recording) for recording in recordings])
+    for column, values in columns.items():
+        for own, value in zip(ties, values, strict=True):
+            if value is not None:
+                own.append((column, value))
+    return ties
+
+
+def _subject_names(nights: pd.DataFrame) -> list[tuple[str, str]]:
+    """Each subject with and without its site: `scan` takes `a:001` and `b:001` for two people, but has no proof."""
     subjects = [as_text(subject).casefold() for subject in nights["subject"]]
     if not all(subjects):
         raise InputError(f"row {nights.index[subjects.index('')]} has no subject, so it cannot be kept to one side")
     sites = [as_text(site).casefold() for site in nights.get("site", [None] * len(nights))]
-    people = [subject.removeprefix(f"{site}:") for subject, site in zip(subjects, sites, strict=True)]
-    names, numbers = np.unique(people + subjects, return_inverse=True)
-    own, qualified = numbers[: len(nights)], numbers[len(nights) :]
-    links = list(zip(own, qualified, strict=True))
-    for ids in person_ids(nights).values():
-        holders: dict[str, int] = {}
-        links += [(number, holders.setdefault(text, number)) for number, text in zip(own, ids, strict=True) if text]
-    if "duplicate_of" in nights:
-        owners = {str(path): number for path, number in zip(nights["path"], own, strict=True)}
-        copies = zip(own, nights["duplicate_of"], strict=True)
-        links += [(number, owners.setdefault(original, number)) for number, original in copies if pd.notna(original)]
-    graph = coo_array((np.ones(len(links)), tuple(np.array(links, int).reshape(-1, 2).T)), shape=(len(names),) * 2)
-    return connected_components(graph, directed=False)[1][own]
+    return [(subject, subject.removeprefix(f"{site}:")) for subject, site in zip(subjects, sites, strict=True)]
+
+
+def _strata(values: pd.Series) -> pd.Series:
+    """A measurement such as age counts by its quantile, or it would fix the order and the seed would do nothing."""
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_GRADES:
+        values = pd.qcut(values, _QUANTILES, labels=False, duplicates="drop")
+    return pd.Series(pd.factorize(values, sort=True)[0])
 
 
 def _test_count(test_size: float, people: int) -> int:

@@ -81,7 +81,7 @@ def _read_quietly(recording: Recording, signals: dict[str, Signal], start: int, 
 
 
 def _signal(position: int, channel: Channel, kind: str) -> Signal:
-    if (EPOCH_SECONDS * channel.rate).denominator == 1:
+    if EPOCH_SECONDS % channel.rate.denominator == 0:
         return Signal(position, step=kind == "spo2")
     return Signal(position, rate=math.ceil(channel.rate), step=True)  # an epoch must hold whole samples
 

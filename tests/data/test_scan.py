@@ -53,6 +53,16 @@ def test_edits_to_a_saved_table_count_and_mended_files_are_seen(cohort, tmp_path
     assert list(nights["subject"][:2]) == ["001", "001"] and nights["problem"].isna().all()
 
 
+def test_a_row_added_with_pandas_is_filled_in_and_an_emptied_hypnogram_is_not(tmp_path):
+    write_folder(tmp_path, "101.edf", "102.edf", scoring=["101.txt", "102.txt"])
+    saved = tmp_path / "saved.csv"
+    scan(tmp_path / "101.edf").assign(hypnogram=None).to_csv(saved, index=False)
+    pd.concat([pd.read_csv(saved), pd.DataFrame({"path": ["102.edf"]})]).to_csv(saved, index=False)
+    nights = scan(saved)
+    assert ",101.0," in saved.read_text() and list(nights["subject"]) == ["101", "102"]
+    assert list(nights["hypnogram"]) == [None, str(tmp_path / "102.txt")]
+
+
 def test_overrides_by_site(cohort):
     nights = scan(cohort, channels={"ecg": None, "a": {"eeg": "C3 - M2"}, "b": {"ecg": "30"}})
     assert list(nights["ecg"][:3]) == ["none", "none", "30"]
@@ -103,6 +113,7 @@ def test_scoring_problems_do_not_bar_a_night(tmp_path):
     assert scan(scan(tmp_path), stage_codes="yasa")["scoring_problem"][0] is None
     (night,) = scan(pd.DataFrame({"path": [tmp_path / "n1.edf"], "hypnogram": ["gone.txt"]})).itertuples()
     assert night.problem is None and "gone.txt: no such file" in night.scoring_problem
+    assert "no such file" in scan(scan(tmp_path).assign(hypnogram="W" * 300))["scoring_problem"][0]
 
 
 def test_a_changed_hypnogram_is_read_again(tmp_path):

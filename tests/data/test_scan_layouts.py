@@ -86,6 +86,10 @@ def test_layout(tmp_path, name):
         "17/1 17/2",
         "anna/psg1 anna/psg2", "s01_ses-1 s01_ses-2",
         "PSG_001_N1 PSG_001_N2", "rec_001 rec_001_night2", "s1_night1_psg s1_night2_psg",
+        "smith_04.03.2021 smith_19.01.2022", "smith_03-24-2021 smith_04Mar2022", "smith_04.03.21 smith_cropped",
+        "smith/04.03.2021/Traces smith/09.01.2022/Traces", "2021-03/smith 2022-01/smith", "anna_N1 anna_N2",
+        "12345_210304 12345_220109", "A123456 A123456_MSLT1", "12345_01 12345_02", "10112005_night1 10112005_night2",
+        "shhs1-200001 shhs2-200001_filtered", "SC4001E0-PSG SC4002E0-PSG_trimmed",
     ],
 )  # fmt: skip
 def test_two_nights_of_one_person(tmp_path, pair):
@@ -99,6 +103,7 @@ def test_two_nights_of_one_person(tmp_path, pair):
         "patient_1 patient_2", "site1_n1 site1_n2", "01-03-0001 01-03-0002", "2021-03-04 2021-03-05", "p01_n1 p02_n1",
         "hosp01_01 hosp01_02", "2019_smith 2019_jones", "site01/1 site01/2",
         "sim_night_001 sim_night_002", "PSG1 PSG2", "lab_psg1 lab_psg2", "boston_psg_01 boston_psg_02",
+        "NCT01234_001 NCT01234_002", "1001-003 1001-004", "12345_01 12346_01",
     ],
 )  # fmt: skip
 def test_two_people(tmp_path, pair):

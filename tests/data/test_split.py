@@ -1,10 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pysleep import InputError, InputWarning, scan, split
-from pysleep.data.split import subject_groups
+from pysleep.data.split import require_separate, subject_groups
 from tests.data.mock_folders import write_folder, write_night
 
 
@@ -22,6 +23,13 @@ def test_size_seed_and_strata():
     assert len(split(nights)[1]) == 10 and len(split(nights, 7)[1]) == 7
     assert set(split(nights, seed=0)[1].index) != set(split(nights, seed=1)[1].index)
     assert {split(nights, seed=seed, stratify="osa")[1]["osa"].sum() for seed in range(10)} == {2}
+
+
+def test_a_measurement_is_balanced_and_the_seed_still_counts():
+    nights = pd.DataFrame({"subject": range(40), "ahi": np.arange(40.0)})
+    tests = [split(nights, 8, seed, stratify="ahi")[1] for seed in (0, 1)]
+    assert all((test["ahi"] // 10).value_counts().tolist() == [2] * 4 for test in tests)
+    assert set(tests[0].index) != set(tests[1].index)
 
 
 def test_copies_stay_together_even_under_different_subjects(tmp_path):
@@ -49,6 +57,27 @@ def test_bids_ids_of_one_person_stay_together_even_if_the_sheet_is_refused(tmp_p
     assert list(nights["subject"]) == [f"sub-{n}" for n in range(5)]
     assert groups[0] == groups[2] and len(set(groups)) == 4
     assert all(len(set(split(nights, 0.5, seed)[1].index) & {0, 2}) != 1 for seed in range(4))
+
+
+@pytest.mark.parametrize(("names", "column"), [("1 2", "subject '1'"), ("x y", "pid '1'")])
+def test_ids_of_two_cohorts_clash_until_one_has_a_suffix(tmp_path, names, column):
+    def cohort(site, names):
+        return pd.DataFrame({"path": [write_night(tmp_path / site / f"{n}.edf") for n in names.split()], "pid": [1, 2]})
+
+    train, test, is_test = scan(cohort("a", "1 2")), cohort("b", names), np.arange(4) >= 2
+    with pytest.raises(InputError, match=f"2 of the test subjects.*both sides have the {column}.*id_suffix"):
+        require_separate(pd.concat([train, scan(test)]), is_test)
+    apart = scan(scan(test, id_suffix="_b"))
+    assert list(apart["pid"]) == ["1_b", "2_b"]
+    require_separate(pd.concat([train, apart]), is_test)
+    with pytest.raises(InputError, match=r"1\.edf is the same night as .*1\.edf"):
+        require_separate(pd.concat([train, scan(train, id_suffix="_b")]), is_test)
+
+
+def test_a_suffix_leaves_unknown_ids_unknown(tmp_path):
+    files = [write_night(tmp_path / f"p{n}.edf") for n in range(3)]
+    nights = scan(pd.DataFrame({"path": files, "pid": ["n/a", "n/a", None]}), id_suffix="_b")
+    assert len(set(subject_groups(nights))) == 3
 
 
 def test_a_manifests_person_column_counts_and_a_diagnosis_does_not():

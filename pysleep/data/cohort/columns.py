@@ -38,11 +38,8 @@ def set_aside(table: pd.DataFrame, ours: Iterable[str]) -> pd.DataFrame:
 
 def as_text(cell: Any) -> str:
     """A cell that holds an id or a label. Spreadsheets and pandas turn 24 into 24.0."""
-    if isinstance(cell, str):
-        return cell.strip()
-    if pd.isna(cell):
-        return ""
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+    text = cell.strip() if isinstance(cell, str) else "" if pd.isna(cell) else str(cell)
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 
 
 def texts(table: pd.DataFrame, column: str) -> list[str | None]:

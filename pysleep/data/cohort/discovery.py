@@ -14,6 +14,7 @@ from pysleep.data.cohort.pairing import EDF_SUFFIXES, SCORING_SUFFIXES, is_scori
 from pysleep.data.cohort.wording import some
 from pysleep.data.manifest import clean_table, read_manifest
 from pysleep.errors import InputError, InputWarning
+from pysleep.files import user_path
 from pysleep.io.recordings import is_raw, open_recording
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt")
@@ -51,7 +52,7 @@ def absolute(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a recording is a path or an mne.io.Raw, not {path!r}")
     # Links are not resolved: DataLad and git-annex point them at names that say nothing.
-    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+    return Path(os.path.abspath(user_path(path)))  # noqa: PTH100
 
 
 def _from_path(path: Path) -> list[Part]:

@@ -1,5 +1,6 @@
 """The columns that say where a night's stages are and how to read them."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -22,15 +23,24 @@ _FIRST_RECORDS = 120
 def find_scoring(part: Part) -> list[Pairing | None]:
     """What lies beside each recording, or None where the table has settled that the night is not scored."""
     table = part.table
-    if "hypnogram" in table:
-        if not is_scanned(table):
-            return [Pairing()] * len(table)
-        # An ambiguity that an earlier scan met stands until the user names a file.
-        earlier = zip(texts(table, "hypnogram"), texts(table, "scoring_problem"), strict=True)
-        return [Pairing(problem=problem) if problem and not file else None for file, problem in earlier]
-    paths = list(dict.fromkeys(Path(cell) for cell in table["path"] if isinstance(cell, str)))
-    found = dict(zip(paths, pair_scoring(paths, part.folder), strict=True))
-    return [found[Path(cell)] if isinstance(cell, str) else None for cell in table["path"]]
+    if "hypnogram" not in table:
+        return _search(table["path"].tolist(), part.folder)
+    if not is_scanned(table):
+        return [Pairing()] * len(table)
+    # An ambiguity that an earlier scan met stands until the user names a file.
+    earlier = zip(texts(table, "hypnogram"), texts(table, "scoring_problem"), strict=True)
+    pairings = [Pairing(problem=problem) if problem and not file else None for file, problem in earlier]
+    if "hours" not in table:
+        return pairings
+    # A row with no length was added since, or could not be read then.
+    added = _search(table["path"].where(table["hours"].isna()).tolist(), None)
+    return [pairing or found for pairing, found in zip(pairings, added, strict=True)]
+
+
+def _search(recordings: list[Any], folder: Path | None) -> list[Pairing | None]:
+    paths = list(dict.fromkeys(Path(cell) for cell in recordings if isinstance(cell, str)))
+    found = dict(zip(paths, pair_scoring(paths, folder), strict=True))
+    return [found[Path(cell)] if isinstance(cell, str) else None for cell in recordings]
 
 
 def add_hypnograms(table: pd.DataFrame, pairings: list[Pairing | None], every: bool, progress: bool) -> None:
@@ -49,12 +59,8 @@ def add_hypnograms(table: pd.DataFrame, pairings: list[Pairing | None], every: b
         if not pairing or files[row]:
             continue
         files[row], causes[row] = pairing.hypnogram, pairing.problem
-        if (
-            not files[row]
-            and not problems[row]
-            and isinstance(paths[row], str)
-            and not look_inside(row, _FIRST_RECORDS)
-        ):
+        can_hold_stages = not problems[row] and isinstance(paths[row], str)
+        if not files[row] and can_hold_stages and not look_inside(row, _FIRST_RECORDS):
             unpaired[sites[row]].append(row)
     # Stages that start later show only in a pass over the whole file.
     _sample_first(unpaired.values(), look_inside, every, progress, "Looking for stages")
@@ -87,7 +93,7 @@ def check_scoring(table: pd.DataFrame, every: bool, progress: bool) -> None:
     paths = table["path"].tolist()
     kinds: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for row, file in enumerate(files):
-        if file and not Path(file).is_file():
+        if file and not os.path.isfile(file):  # noqa: PTH113 (Path's own raises on too long a name)
             causes[row] = f"{file}: no such file"
         elif file and not problems[row]:
             kinds[Path(file).suffix, settings["stage_codes"][row], settings["stage_column"][row]].append(row)

@@ -16,6 +16,7 @@ from pysleep.data.cohort.naming import Name
 from pysleep.data.cohort.wording import some
 from pysleep.data.manifest import clean_table, read_manifest
 from pysleep.errors import InputError, InputWarning
+from pysleep.files import user_path
 from pysleep.io.tables import column_key
 
 _ID_COLUMN = re.compile(r"(.*[-_ ]|nsrr|mesa|subj\w*|pat\w*|p)?id|subj\w*|participant|patient|person|record\w*|file.*")
@@ -29,7 +30,6 @@ class Night:
     path: Path
     name: Name
     subject: str
-    site: str
     is_guess: bool
 
     def file_keys(self) -> list[str]:
@@ -52,7 +52,7 @@ def read_sheet(metadata: Any) -> tuple[pd.DataFrame, Path | None]:
         return clean_table(metadata.reset_index(drop=metadata.index.name is None)), None
     if not isinstance(metadata, str | os.PathLike):
         raise InputError(f"metadata is a sheet's path or a DataFrame, not a {type(metadata).__name__}")
-    path = Path(metadata).expanduser().absolute()
+    path = user_path(metadata).absolute()
     return read_manifest(path), path
 
 
@@ -65,19 +65,19 @@ def join_sheet(nights: Sequence[Night], sheet: pd.DataFrame, file: Path | None, 
     subjects_of: dict[str | None, set[str]] = defaultdict(set)
     for night, found in zip(nights, matched, strict=True):
         subjects_of[found].add(night.subject)
-    sites = {night.site.casefold() for night in nights}
+    sites = {night.name.site.casefold() for night in nights}
     sites |= {folder for site in sites for folder in site.split("/")}
     row_sites = [as_text(cell).casefold() for cell in sheet.get("site", [None] * len(sheet))]
     visit_column = next((name for name in sheet if _VISIT_COLUMN.fullmatch(str(name).lower())), None)
     row_visits = [_visit_number(as_text(cell)) for cell in sheet.get(visit_column, [None] * len(sheet))]
 
     def rows_for(night: Night, found: str) -> list[int]:
-        own_site = {night.site.casefold(), *night.site.casefold().split("/")}
+        own_site = {night.name.site.casefold(), *night.name.site.casefold().split("/")}
         rows = [row for row in rows_of[found] if row_sites[row] in own_site or row_sites[row] not in sites]
         if len(subjects_of[found]) > 1 and any(row_sites[row] not in own_site for row in rows):
             raise InputError(
                 f"{origin}: {column} {found!r} fits different people, {some(sorted(subjects_of[found]))}. "
-                f"Add a site column ({some(sorted({night.site for night in nights}))}) or give paths with folders."
+                f"Add a site column ({some(sorted(sites))}) or give paths with folders."
             )
         if night.name.visit and (visit := _visit_number(night.name.visit)) and all(row_visits[row] for row in rows):
             is_comparable = all(row_visits[row].isdigit() == visit.isdigit() for row in rows)
@@ -118,7 +118,8 @@ def _match(
         return column not in ("site", "hypnogram") and (is_text or bool(_ID_COLUMN.fullmatch(str(column).lower())))
 
     origin = file or "the metadata"
-    columns = [find_column(sheet, key, origin)] if key else sorted(filter(may_be_key, sheet), key=_key_preference)
+    columns = [find_column(sheet, key, origin)] if key else list(filter(may_be_key, sheet.columns))
+    columns.sort(key=_key_preference)
     people, files = [night.person_keys() for night in nights], [night.file_keys() for night in nights]
     options = []
     for column in columns:
@@ -153,7 +154,7 @@ def _key_preference(column: str) -> tuple[bool, bool]:
 def find_column(table: pd.DataFrame, name: str, origin: object) -> str:
     """A column by the name that the user wrote, which reading may have changed, as `Gender` to `sex`."""
     for wanted in (name, *clean_table(pd.DataFrame(columns=[name]))):
-        for column in table:
+        for column in table.columns:
             if column_key(column) == column_key(wanted):
                 return column
     raise InputError(f"{origin} has no column named {name!r}; its columns are {some(table.columns, 12)}")

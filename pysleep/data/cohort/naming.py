@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-# Cohorts whose ids hold across all their folders: name, and a pattern for the file name.
+# Cohorts whose ids hold across all their folders: name, and a pattern for the start of the file name.
 _COHORTS = tuple(
-    (name, re.compile(pattern, re.IGNORECASE))
+    (name, re.compile(rf"{pattern}(?:[-_ .].*)?", re.IGNORECASE))
     for name, pattern in (
         ("shhs", r"shhs(?P<visit>\d)-(?P<person>\d+)"),
         ("mesa", r"mesa-sleep-(?P<person>\d+)"),
@@ -17,8 +17,8 @@ _COHORTS = tuple(
         ("sof", r"sof-visit-(?P<visit>\d)-(?P<person>\d+)"),
         ("wsc", r"wsc-visit(?P<visit>\d)-(?P<person>\d+)-nsrr"),
         ("abc", r"abc-(?P<visit>baseline|month\d+)-(?P<person>\d+)"),
-        ("sleep-edf", r"(?P<person>S[CT][47]\d\d)(?P<visit>\d)[a-z]0(-PSG)?"),
-        ("ucddb", r"ucddb(?P<person>\d{3})(_lifecard)?"),
+        ("sleep-edf", r"(?P<person>S[CT][47]\d\d)(?P<visit>\d)[a-z]0"),
+        ("ucddb", r"ucddb(?P<person>\d{3})"),
         ("cinc2018", r"(?P<person>t[re]\d\d-\d{4})"),
     )
 )
@@ -26,15 +26,24 @@ _COHORTS = tuple(
 _NIGHT = r"(?:night|nite|nacht|nuit|noche|notte|visit|visite|session|ses|day|run|part|week|month|wave|exam)"
 _OCCASION = (
     r"(?:base_?line|follow[-_ ]?up|fu|bl|pre|post|before|after|adaptation|habituation|screening|diagnostic|titration"
-    r"|cpap|placebo|drug|treatment|sham|stim|recovery|retest|repeat|nap|copy)"
+    r"|cpap|placebo|drug|treatment|sham|stim|recovery|retest|repeat|nap|mslt|split(?:[-_ ]?night)?|copy)"
 )
-_DATE = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d(?:[-_ T]?\d\d[-_.h]?\d\d(?:[-_.m]?\d\d)?)?"
-_FILLER = r"(?:psgs?|edfs?|bdfs?|i?eeg|raw|data|recordings?|records?|rec|signals?|sleep|export|traces|polysomnography)"
+_YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])", r"[0-3]\d"
+# Bare digits are a date only with the year first: more patient numbers would pass for one otherwise.
+_DATE = (
+    rf"(?:{_YEAR}[-_.]?{_MONTH}[-_.]?{_DAY}|{_DAY}[-_.]{_DAY}[-_.]{_YEAR}|{_DAY}\.{_MONTH}\.\d\d"
+    rf"|{_DAY}-?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-?{_YEAR})"
+    r"(?:[-_ T]?\d\d[-_.h]?\d\d(?:[-_.m]?\d\d)?)?"
+)
+_FILLER = (
+    r"(?:psgs?|edfs?|bdfs?|i?eeg|raw|data|recordings?|records?|rec|signals?|sleep|export|traces|polysomnography"
+    r"|cropped|trimmed|filtered|resampled|cleaned)"
+)
 _BOUNDED = r"(?<![a-z0-9])(?:{})(?![a-z0-9])"
 
 _VISIT = re.compile(
     rf"(?<![a-z]){_NIGHT}[-_ ]?(?P<number>\d\d?|one|two|three|[ab])(?![a-z0-9])"
-    r"|(?<=\d)[-_ ]?(?:[nvt]|psg)(?P<short>\d)(?![a-z0-9])"
+    r"|(?:(?<=\d)[-_ ]?|(?<=[a-z])[-_ ])(?:[nvt]|psg)(?P<short>\d)(?![a-z0-9])"
     rf"|(?<![a-z]){_OCCASION}\d?(?![a-z0-9])|"
     + _BOUNDED.format(rf"{_DATE}|(?:first|second|1st|2nd)[-_ ]?night")
     + r"|\(\d\)",
@@ -42,15 +51,18 @@ _VISIT = re.compile(
 )
 _FILLERS = re.compile(_BOUNDED.format(_FILLER), re.IGNORECASE)
 _STRUCTURE = re.compile(
-    rf"[-_ ]*|(?:[nvt]|psg)\d|(?:19|20)\d\d|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files|{_NIGHT}s",
+    rf"[-_ ]*|(?:[nvt]|psg)\d|{_YEAR}(?:[-_]{_MONTH})?|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files"
+    rf"|{_NIGHT}s",
     re.IGNORECASE,
 )
 _SITE = re.compile(r"(?:site|cent(?:er|re)|lab|hospital|clinic|cohort|(?:sub)?group|batch)[-_ ]?[a-z]?\d*", re.I)
 _PERSON = re.compile(r"(?:sub|subj|subject|pat|patient|participant|person|proband|pt|id|vp|p)[-_ ]?\d+", re.I)
 _NAMED_PERSON = re.compile(rf"(?P<person>(?:.*[-_ .])?{_PERSON.pattern})(?:[-_ .](?:(?P<visit>\d\d?)|.+)|[a-d])", re.I)
 # An id of two digits or more that is no year, then a night's number, letter or condition.
-_ID = r"[a-z]*[-_ ]?(?<!\d)(?!(?:19|20)\d\d(?!\d))\d{2,}"
+_ID = rf"[a-z]*[-_ ]?(?<!\d)(?!{_YEAR}(?!\d))\d{{2,}}"
 _ID_AND_NIGHT = re.compile(rf"(?P<person>{_ID})(?:[-_ .](?P<visit>\d)|[a-d]|(?:[-_ .][a-z]+)+)", re.IGNORECASE)
+# A hospital's long patient number, then anything but the three digits by which a study would number its people.
+_LONG_ID_AND_MORE = re.compile(r"(?P<person>[a-z]*\d{5,})[-_ .](?!\d{3}(?!\d))(?:(?P<visit>\d\d?)|.+)", re.IGNORECASE)
 _BIDS = re.compile(r"(sub-[a-z0-9]+)(?:_ses-([a-z0-9]+))?(?:_[a-z]+-[a-z0-9+]+)*_(?:i?eeg|psg|emg)", re.IGNORECASE)
 
 # A bare word shared by more recordings than this names a study or a place, not a person.
@@ -132,7 +144,8 @@ def _by_habit(stem: str, folders: list[str], root: Path) -> tuple[str, str | Non
         return stem, None
     if nearest and nearest[-1].isdigit() and re.fullmatch(rf"{re.escape(nearest)}[-_ .](\d|[a-z]+)", rest, re.I):
         return nearest, visit  # s1/s1_2.edf
-    if (match := _NAMED_PERSON.fullmatch(rest) or _ID_AND_NIGHT.fullmatch(rest)) and not _SITE.fullmatch(match[1]):
+    match = _NAMED_PERSON.fullmatch(rest) or _ID_AND_NIGHT.fullmatch(rest) or _LONG_ID_AND_MORE.fullmatch(rest)
+    if match and not _SITE.fullmatch(match[1]):
         return match["person"], visit or match["visit"]
     # In rec_001 the first word is a part of the id.
     lead = re.match(rf"{_FILLER}[-_ .]+", stem, re.IGNORECASE)

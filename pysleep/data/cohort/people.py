@@ -36,7 +36,7 @@ def add_people(
     names = [replace(name, site=site or name.site) for name, site in zip(read_names(paths, root), sites, strict=True)]
     guessed = guess_subjects(names, [path.stem for path in paths], originals)
     nights = [
-        Night(path, name, known or guess, name.site, is_guess=known is None)
+        Night(path, name, known or guess, is_guess=known is None)
         for path, name, known, guess in zip(paths, names, given, guessed, strict=True)
     ]
     table["site"] = [name.site for name in names]

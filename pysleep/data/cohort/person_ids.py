@@ -18,7 +18,7 @@ def person_ids(table: pd.DataFrame) -> dict[str, list[str | None]]:
     """Each such column's cells, whatever their letter case. An unknown one is None."""
     return {
         name: [text.casefold() if text and not is_missing(text) else None for text in texts(table, name)]
-        for name in table
+        for name in table.columns
         if _PERSON_COLUMN.fullmatch(column_key(name))
     }
 
@@ -29,6 +29,11 @@ def participants_ids(file: Path) -> pd.DataFrame:
     sheet = pd.DataFrame([dict(zip(map(column_key, header), row, strict=False)) for row in rows])
     ids = pd.DataFrame(person_ids(sheet), dtype=object)
     return ids.groupby("participant_id").first() if "participant_id" in ids else pd.DataFrame()
+
+
+def add_id_suffix(table: pd.DataFrame, suffix: str) -> None:
+    for name, ids in ({"subject": texts(table, "subject")} | person_ids(table)).items():
+        table[name] = [known and f"{text}{suffix}" for text, known in zip(texts(table, name), ids, strict=True)]
 
 
 def tell_of_shared_ids(table: pd.DataFrame) -> None:

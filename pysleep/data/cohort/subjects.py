@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 
+from pysleep.data.cohort.linking import first_linked
 from pysleep.data.cohort.naming import Name
 from pysleep.data.cohort.wording import some
 from pysleep.errors import InputWarning
@@ -13,7 +14,7 @@ def guess_subjects(names: Sequence[Name], stems: Sequence[str], originals: Seque
     """The person in each name, as `site:person` where sites number their people independently.
 
     Two sites do so if they hold different recordings under one file name. Failing that sign, one id is one person
-    wherever it is filed. `originals` gives, for each night, the first with the same samples.
+    wherever it is filed. `originals` gives, for each night, the first recording of that night.
     """
     realms = [name.cohort or name.site for name in names]
     people = [name.person.casefold() for name in names]
@@ -34,10 +35,7 @@ def guess_subjects(names: Sequence[Name], stems: Sequence[str], originals: Seque
         spelling = spellings.setdefault(person, name.person)
         subjects.append(f"{realm}:{spelling}" if len(realms_of_person[person]) > 1 else spelling)
     # A copy under another name shows that both names are one person's.
-    for at, original in enumerate(originals):
-        if (alias := subjects[at]) != (subject := subjects[original]):
-            subjects = [subject if other == alias else other for other in subjects]
-    return subjects
+    return [subjects[first] for first in first_linked(zip(subjects, originals, strict=True))]
 
 
 def settle_subjects(given: Sequence[str | None], guessed: Sequence[str], names: Sequence[Name]) -> list[str]:

@@ -1,7 +1,10 @@
 """What one night's files hold. Every verb scans its data, so the answers are remembered until a file changes."""
 
+import datetime
+import math
 import warnings
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, wraps
 from pathlib import Path
@@ -12,21 +15,25 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.edf import Channel, read_annotations
 from pysleep.io.hypnogram import STAGES
+from pysleep.io.landmarks import Landmark, find_landmarks, holds_landmark
 from pysleep.io.recordings import is_raw, open_recording, source_files
 from pysleep.io.sampling import digest_recording, sample_recording
 from pysleep.io.scoring.stage_names import stage_name
 
 _Result = TypeVar("_Result")
 _REMEMBERED = 16_384
+_WITHHELD_DATE = datetime.date(1985, 1, 1)  # what an export writes in its place
 
 
 @dataclass(frozen=True)
 class Survey:
     channels: tuple[Channel, ...] = ()
-    seconds: float | None = None
+    seconds: float = math.nan
+    start: Hashable = None
     live: frozenset[int] = frozenset()
     identity: Hashable | None = None
     """Equal for two copies of a recording. It is no proof: `content` is."""
+    landmarks: tuple[Landmark, ...] = ()
     repairs: tuple[str, ...] = ()
     problem: str | None = None
 
@@ -62,7 +69,9 @@ def survey(recording: Any) -> Survey:
 def _survey(source: Any) -> Survey:
     with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
         recording = open_recording(source)
-    header, sample = recording.header, sample_recording(recording)
+    with _quietly():
+        header, sample = recording.header, sample_recording(recording)
+        landmarks = find_landmarks(recording, sample.live)
     problem = None
     if not header.channels:
         problem = f"{recording.name} holds annotations and no signals"
@@ -71,7 +80,8 @@ def _survey(source: Any) -> Survey:
     # With no samples to go by, only the very same file is a copy.
     identity = sample.fingerprint or (id(source) if is_raw(source) else Path(source).resolve())
     repairs = tuple(str(warning.message) for warning in caught if warning.category is InputWarning)
-    return Survey(tuple(header.channels), header.duration, sample.live, identity, repairs, problem)
+    start = header.start_date or _WITHHELD_DATE, header.start_time
+    return Survey(tuple(header.channels), header.duration, start, sample.live, identity, landmarks, repairs, problem)
 
 
 def content(recording: Any) -> Hashable:
@@ -84,15 +94,22 @@ def content(recording: Any) -> Hashable:
 
 @_remembered
 def _content(source: Any) -> bytes:
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the survey has them
+    with _quietly():
         return digest_recording(open_recording(source))
+
+
+@_remembered
+def has_landmark(source: Any, live: frozenset[int], landmark: Landmark, delay: float) -> bool:
+    with _quietly(), suppress(InputError, OSError):
+        return holds_landmark(open_recording(source), live, landmark, delay)
+    return False
 
 
 @_remembered
 def holds_stages(path: str, records: int | None) -> bool:
     """Whether an EDF+ recording has its stages among its own annotations, in so many records or in all."""
     try:
-        with warnings.catch_warnings(action="ignore", category=InputWarning):
+        with _quietly():
             texts = {annotation.text for annotation in read_annotations(path, records)}
     except InputError:  # WFDB
         return False
@@ -111,9 +128,14 @@ def scoring_problem(recording: Any, settings: dict[str, str | None]) -> str | No
 @_remembered
 def _scoring_problem(recording: Any, settings: tuple[tuple[str, str | None], ...], _version: Hashable) -> str | None:
     night = {"path": recording, **dict(settings)}
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # told when the labels are used
+    with _quietly():
         stages = night_hypnogram(night).stages
     return None if (stages >= 0).any() else f"{night['hypnogram']} scores no epoch of this recording"
+
+
+def _quietly() -> AbstractContextManager[object]:
+    """What reading has to warn of is told when the night is used."""
+    return warnings.catch_warnings(action="ignore", category=InputWarning)
 
 
 def _cause(error: Exception) -> str:
