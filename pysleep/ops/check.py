@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -37,8 +38,11 @@ class _Case:
     run: Callable[..., Tensor]  # (backend, *inputs)
 
 
-def check_kernels(quick: bool = False, device: torch.device | str = "cuda") -> list[CheckResult]:
-    """Run each kernel forward and backward. The quick form covers the models' shapes and dtypes."""
+def check_kernels(quick: bool = False, device: torch.device | str = "cuda", scoring: bool = False) -> list[CheckResult]:
+    """Run each kernel forward and backward. The quick form covers the models' shapes and dtypes.
+
+    With `scoring`, only what a trained model runs is checked, which is attention's forward pass.
+    """
     device = torch.device(device)
     obstacle = device_obstacle(device)
     if obstacle:
@@ -47,30 +51,33 @@ def check_kernels(quick: bool = False, device: torch.device | str = "cuda") -> l
     halves = [torch.bfloat16, torch.float16] if device.type == "cuda" else [torch.float16]
     dtypes = [*(halves[:1] if quick else halves), torch.float32]
     generator = torch.Generator().manual_seed(0)
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
-        return [_compare(case, dtype, device, generator) for case in _cases(quick, generator) for dtype in dtypes]
+    with torch.inference_mode(False), torch.set_grad_enabled(not scoring), torch.autocast(device.type, enabled=False):
+        cases = [case for case in _cases(quick, generator) if case.op == "rotary_attention" or not scoring]
+        return [_compare(case, dtype, device, generator) for case in cases for dtype in dtypes]
 
 
-def require_correct_kernels(device: torch.device | str) -> None:
+@cache
+def require_correct_kernels(device: torch.device | str, scoring: bool = False) -> None:
     """Raise if the quick check finds a mismatch. A device that does not use the kernels passes."""
     if device_obstacle(torch.device(device)):
         return
-    failures = [row for row in check_kernels(quick=True, device=device) if not row.passed]
+    failures = [row for row in check_kernels(quick=True, device=device, scoring=scoring) if not row.passed]
     if failures:
         details = "; ".join(f"{row.op} {row.shape} in {row.dtype} is off by {row.error:.2g}" for row in failures)
-        raise RuntimeError(
-            f"the Triton kernels disagree with their references on {device}: {details}. Use backend='torch' instead."
-        )
+        remedy = "device='cpu'" if scoring else "backend='torch'"
+        raise RuntimeError(f"the Triton kernels disagree with their references on {device}: {details}. Use {remedy}.")
 
 
 def _compare(case: _Case, dtype: torch.dtype, device: torch.device, generator: torch.Generator) -> CheckResult:
     inputs = [x.to(device, dtype, copy=True).requires_grad_() for x in case.inputs]
     exact_inputs = [x.detach().to("cpu", torch.float64).requires_grad_() for x in inputs]
     output, exact_output = case.run("triton", *inputs), case.run("torch", *exact_inputs)
-    # A loss is scaled up, as float16 training does, or its gradients would underflow.
-    seed = torch.randn(output.shape, generator=generator).to(dtype) if output.ndim else torch.tensor(1024.0)
-    results = output, *torch.autograd.grad(output, inputs, seed.to(output))
-    expected = exact_output, *torch.autograd.grad(exact_output, exact_inputs, seed.to(exact_output))
+    results, expected = [output], [exact_output]
+    if torch.is_grad_enabled():
+        # A loss is scaled up, as float16 training does, or its gradients would underflow.
+        seed = torch.randn(output.shape, generator=generator).to(dtype) if output.ndim else torch.tensor(1024.0)
+        results += torch.autograd.grad(output, inputs, seed.to(output))
+        expected += torch.autograd.grad(exact_output, exact_inputs, seed.to(exact_output))
     errors = torch.stack([(x.to(y) - y).norm() / y.norm() for x, y in zip(results, expected, strict=True)])
     shape = str(tuple(inputs[0].shape))
     return CheckResult(case.op, shape, str(dtype).removeprefix("torch."), errors.max().item(), TOLERANCES[dtype])
