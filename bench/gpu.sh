@@ -10,7 +10,7 @@ PYTHON=${PYTHON:-python}
 OUT=${OUT:-bench/results/gpu-$(date +%Y%m%d-%H%M%S)}
 WHEELS=${WHEELS:-build/wheels}
 SITE=${SITE:-$PWD/build/gpu-site}
-DEFAULT_STAGES=(build check tests sanitizer attention-short attention-medium attention-long losses training streaming)
+DEFAULT_STAGES=(build check tests demo sanitizer attention-short attention-medium attention-long losses training streaming)
 SKIPPED=77
 export PYTHONPATH=$SITE${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 unset TRITON_INTERPRET
@@ -39,11 +39,17 @@ stage_build() {
 
 stage_check() {
     need_gpu
-    "$PYTHON" -c "from pysleep.cli import main; main()" check
+    "$PYTHON" -m pysleep check
 }
 
 stage_tests() {
     "$PYTHON" -m pytest -q tests/ops tests/kernels --deselect tests/kernels/test_budgets.py
+}
+
+# The defaults as a user meets them: compiled training, a probe and scoring, all on the GPU.
+stage_demo() {
+    need_gpu
+    "$PYTHON" -m pysleep demo --out "$(mktemp -d)"
 }
 
 stage_sanitizer() {
