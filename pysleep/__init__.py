@@ -2,7 +2,32 @@
 
 from importlib import import_module
 from pkgutil import extend_path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getattr__
+    from pysleep import ops as ops
+    from pysleep.api import prepare as prepare
+    from pysleep.api import pretrain as pretrain
+    from pysleep.data.scan import scan as scan
+    from pysleep.data.simulator import simulate as simulate
+    from pysleep.data.split import split as split
+    from pysleep.errors import InputError as InputError
+    from pysleep.errors import InputWarning as InputWarning
+    from pysleep.errors import SkippedNightWarning as SkippedNightWarning
+    from pysleep.evaluation.finetune import finetune as finetune
+    from pysleep.evaluation.probe import probe as probe
+    from pysleep.inference.model import load as load
+    from pysleep.io.channel_names import channel_kind as channel_kind
+    from pysleep.io.edf import Channel as Channel
+    from pysleep.io.edf import Signal as Signal
+    from pysleep.io.edf import read_annotations as read_annotations
+    from pysleep.io.edf import read_epochs as read_epochs
+    from pysleep.io.edf import read_header as read_header
+    from pysleep.io.hypnogram import Hypnogram as Hypnogram
+    from pysleep.io.resampling import Epocher as Epocher
+    from pysleep.io.resampling import Resampler as Resampler
+    from pysleep.io.scoring import read_events as read_events
+    from pysleep.io.scoring import read_hypnogram as read_hypnogram
 
 # In a checkout the source folder shadows the installed one, which alone holds the extension and the kernels.
 __path__ = extend_path(__path__, __name__)

@@ -1,7 +1,10 @@
 import ast
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+
+import pysleep
 
 PACKAGE = Path(__file__).parents[1] / "pysleep"
 LAYERS = ["io", "ops", "data", "models", "recipes", "training", "inference", "evaluation", "api", "demo", "cli"]
@@ -25,3 +28,10 @@ def test_a_layer_imports_only_from_those_above_it(layer):
 
 def test_reading_files_needs_no_torch():
     assert "torch" not in {name.split(".")[0] for name in imported_by("io")}
+
+
+def test_type_checkers_see_the_names_that_load_on_first_use():
+    (typed,) = (node for node in ast.parse((PACKAGE / "__init__.py").read_text()).body if isinstance(node, ast.If))
+    homes = {alias.asname: line.module for line in typed.body for alias in line.names}
+    assert homes.keys() == set(pysleep.__all__)
+    assert all(getattr(import_module(home), name) is getattr(pysleep, name) for name, home in homes.items())
