@@ -85,7 +85,6 @@ def prepare(
     a_blocks, b_blocks = a_rows // ROWS_PER_PROGRAM, b_rows // ROWS_PER_PROGRAM
     if log_weight is not None:
         launch(_pad_weights_kernel, (a_blocks, b_blocks), log_weight, weights, **sizes)
-    tensors = a, b, a_valid, b_valid, units, *per_row
-    launch(
-        _normalise_kernel, (length * (a_blocks + b_blocks),), *tensors, length=length, SIZE=size, WIDTH=width, **sizes
-    )
+    sizes |= {"length": length, "SIZE": size, "WIDTH": width}
+    grid = (length * (a_blocks + b_blocks),)
+    launch(_normalise_kernel, grid, a, b, a_valid, b_valid, units, *per_row, **sizes)
