@@ -12,7 +12,8 @@ import pandas as pd
 
 from pysleep.data import manifest_cells as cells
 from pysleep.errors import InputError, InputWarning
-from pysleep.io.files import FilePath, user_path
+from pysleep.files import user_path
+from pysleep.io.files import FilePath
 from pysleep.io.hypnogram import STAGES, Hypnogram
 from pysleep.io.montage import SOURCES
 from pysleep.io.refusals import brief_refusals
@@ -66,9 +67,9 @@ def _read(file: Path) -> pd.DataFrame:
     text = text.drop(
         columns=[name for name, cell in zip(names, rows[top], strict=True) if not (cell or any(text[name]))]
     )
-    for name, heading in _known_headings(text.columns, str(file)).items():
-        if name in ("subject", "site"):
-            text[heading] = cells.settle_na(text[heading], f"{file}, column {heading!r}", warn=name == "subject")
+    for known, heading in _known_headings(text.columns, str(file)).items():
+        if known in ("subject", "site"):
+            text[heading] = cells.settle_na(text[heading], f"{file}, column {heading!r}", warn=known == "subject")
 
     has_decimal_commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in body.values() for cell in row if "," in cell)
     folder = file.absolute().parent

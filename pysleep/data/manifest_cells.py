@@ -21,7 +21,7 @@ _SEXES = dict.fromkeys(("f", "female", "woman", "w", "girl", "femme", "weiblich"
 )
 _NEITHER_SEX = ("o", "other", "u", "unknown", "x", "d", "diverse", "intersex", "non-binary", "not reported")
 # 89+ and >89 hide the oldest.
-_AGE = re.compile(r"[>≥]?=?\s*+\+?([^\s+y]++)\s*+\+?\s*+(y|yo|yrs?|years?)?", re.IGNORECASE)
+_AGE = re.compile(r"[>≥]?=?\s*+\+?([^\s+y]++(?:\+\d++)?)\s*+\+?\s*+(y|yo|yrs?|years?)?", re.IGNORECASE)
 _INITIALS = re.compile(r"[A-Z]{2,3}")
 _NUMERIC_ID = re.compile(r"0\d+|\d{16,}")  # digits that a number would change
 # The first that a heading matches counts. The singular must stand alone, or `Age (on study day)` would be in days.
@@ -131,7 +131,7 @@ def _convert(column: pd.Series, convert: Callable[[str], Any], where: str = "") 
             try:
                 converted[text] = None if is_missing(stripped) else convert(stripped)
             except ValueError as error:
-                raise InputError(f"{where}, row {column.index[position]}: {stripped!r} {error}") from None
+                raise InputError(f"{where}, row {column.index[position]}: {stripped[:40]!r} {error}") from None
         values[position] = cell if text is None else converted[text]
     return pd.Series(values, index=column.index, dtype=object).infer_objects()
 

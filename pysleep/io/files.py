@@ -9,16 +9,11 @@ from pathlib import Path
 import charset_normalizer
 
 from pysleep.errors import InputError
-from pysleep.files import replacing
+from pysleep.files import replacing, user_path
 
 FilePath = str | os.PathLike[str]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-
-
-def user_path(path: FilePath) -> Path:
-    """With `~` for the home folder. Path.expanduser raises on a name such as `~night.edf`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_bytes(path: Path, count: int = -1) -> bytes:
@@ -42,8 +37,8 @@ def check_size(path: Path, megabytes: int) -> None:
 def read_text(path: Path) -> str:
     # A table has too few words to guess from: given every encoding to choose from, it takes some UTF-8 for Korean.
     match = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=1).best()
-    # A stretch of zeros is where a failed copy lost its text, and the rows below would move up.
-    if match is None or "\0\0" in (text := str(match).rstrip("\0")):
+    # A stretch of zeros is where a failed copy lost its text.
+    if match is None or "\0\0" in (text := str(match)):
         raise InputError(f"{path}: damaged, or not a text file; export it as UTF-8 text")
     return text.replace("\0", "").replace("\x1a", "")
 

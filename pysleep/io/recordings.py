@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pysleep.errors import InputError
+from pysleep.files import user_path
 from pysleep.io.edf import Epochs, Header, Signal, read_epochs, read_header
-from pysleep.io.files import user_path
 from pysleep.io.mne_recording import MneRecording
 from pysleep.io.wfdb_recording import WfdbRecording, wfdb_files
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pysleep.errors import InputError
-from pysleep.io.files import FilePath, check_size, new_file, read_bytes, read_text, user_path
+from pysleep.files import user_path
+from pysleep.io.files import FilePath, check_size, new_file, read_bytes, read_text
 from pysleep.io.workbooks import is_workbook, read_sheets
 
 if TYPE_CHECKING:

@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from pysleep.errors import InputError
-from pysleep.io.files import user_path
+from pysleep.files import user_path
 
-MAX_BYTES = 20_000  # tomllib's time and memory grow with the square of a key's length
+MAX_CHARACTERS = 20_000  # tomllib's time and memory grow with the square of a key's length
 
 
 def read_settings(path: str | Path) -> dict[str, Any]:
     try:
-        with user_path(path).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 1000} kB")
-        settings = tomllib.loads(data.decode("utf-8-sig"))
+        with user_path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+        if len(text) > MAX_CHARACTERS:
+            raise ValueError(f"it is longer than the limit of {MAX_CHARACTERS:,} characters")
+        settings = tomllib.loads(text)
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a readable TOML file of settings: {str(error)[:200]}") from error
     for name, value in settings.items():

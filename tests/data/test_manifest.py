@@ -22,6 +22,7 @@ AS_SAVED = {
     "empty rows": HEADER + "\n" + ROWS[0] + ",,,,,,\n   \n" + ROWS[1] + "\n\n",
     "units row": HEADER + ",,years,,,[1/h],-\n" + "".join(ROWS),
     "bare units": HEADER + ",,yr,,,events/h,%\n" + "".join(ROWS),
+    "exponents": CLEAN.replace(",54,", ",5.4E+01,"),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",\r\n"),
     "old line ends": CLEAN.replace("\n", "\r"),

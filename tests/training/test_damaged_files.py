@@ -46,7 +46,7 @@ def test_a_run_in_another_format_is_refused(tmp_path, version, cause):
     ("text", "cause"),
     [
         ("a = " + "[" * 9000, "recursion"),
-        ("a." * 10_000 + "a = 1", "limit of 20 kB"),
+        ("a." * 10_000 + "a = 1", "limit of 20,000 characters"),
         ("steps = " + "9" * 400, "'steps' must be"),
         ('recipe = ["hybrid"]', "'recipe' must be"),
         ("[training]\nsteps = 1", "under no"),

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pysleep.errors import InputError
+from pysleep.files import user_path
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.files import FilePath, new_file, user_path
+from pysleep.io.files import FilePath, new_file
 from pysleep.io.hypnogram import exports
 from pysleep.io.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
 from pysleep.io.hypnogram.statistics import sleep_statistics

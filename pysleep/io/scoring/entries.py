@@ -40,6 +40,8 @@ class Entries:
         if len(self.labels) > MAX_ENTRIES:
             raise InputError(f"{self.source}: over the limit of {MAX_ENTRIES:,} stages and events")
         limit = MAX_DAYS * DAY_SECONDS
+        if (self.end or 0) > limit:
+            raise InputError(f"{self.source}: its recording is longer than the limit for scoring of {MAX_DAYS} days")
         in_range = (np.abs(self.onsets) <= limit) & (self.durations >= 0) & (self.durations <= limit - self.onsets)
         if not in_range.all():
             bad = int(in_range.argmin())

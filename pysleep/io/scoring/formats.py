@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.io.files import check_size, read_bytes, read_text, user_path
+from pysleep.files import user_path
+from pysleep.io.files import check_size, read_bytes, read_text
 from pysleep.io.scoring.annotations import from_mne, is_edf, read_edf
 from pysleep.io.scoring.entries import Entries
 from pysleep.io.scoring.luna import read_luna

@@ -80,6 +80,7 @@ def is_disturbance(label: str) -> bool:
     return is_missing(label) or label.lower() in _DISTURBANCES or label.lower().startswith("lights")
 
 
+@lru_cache(maxsize=4096)
 def to_code(label: str) -> int | None:
     number = to_number(label)
     return int(number) if number is not None and number.is_integer() else None
@@ -96,6 +97,7 @@ def _in_table(code: int, table: str) -> str | None:
     return NO_STAGE if (code < 0) == (table == "yasa") else None
 
 
+@lru_cache(maxsize=4096)
 def _key(label: str) -> str:
     code = to_code(label.strip())
     return unicodedata.normalize("NFKC", label).casefold().strip() if code is None else str(code)

@@ -6,9 +6,11 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.files import read_bytes
+from pysleep.io.files import check_size, read_bytes
 from pysleep.io.scoring.entries import Entries
 from pysleep.io.wfdb_recording import read_wfdb_header, wfdb_library
+
+MAX_MEGABYTES = 4
 
 
 def is_wfdb(path: Path, head: bytes) -> bool:
@@ -18,6 +20,7 @@ def is_wfdb(path: Path, head: bytes) -> bool:
 
 
 def read_wfdb(path: Path) -> Entries:
+    check_size(path, MAX_MEGABYTES)
     if not read_bytes(path).endswith(b"\0\0"):  # else the last stage left would last to the end of the night
         raise InputError(f"{path}: truncated, since it lacks the mark that ends WFDB annotations")
     header_path = path.with_suffix(".hea")

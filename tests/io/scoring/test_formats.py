@@ -136,6 +136,9 @@ def test_a_wfdb_stage_lasts_until_the_next_or_the_end(tmp_path):
     write(tmp_path, "night 1 10 1800\nnight.dat 16 1/uV 16 0 0 0 0 EEG\n", "night.hea")
     assert words(read_hypnogram(path)) == "? W W N2 N2 N2"
     assert read_events(path).to_numpy().tolist() == [[40, 12, "resp_hypopnea"]]
+    write(tmp_path, "night 1 10 99999999999\nnight.dat 16 1/uV 16 0 0 0 0 EEG\n", "night.hea")
+    with pytest.raises(InputError, match="31 days"):
+        read_hypnogram(path)
     path.write_bytes(path.read_bytes()[:-8])  # without N2, wake would last all night
     with pytest.raises(InputError, match="truncated"):
         read_hypnogram(path)
@@ -211,6 +214,7 @@ def test_a_long_list_that_starts_with_zero_is_not_an_edf(tmp_path):
         ("epoch,stage\n-1,W\n2,N1\n", None, "'-1' is not the number of an epoch"),
         ("onset,stage,probability_W\n0,W,85\n", None, "'85' is not a probability"),
         ("W\nW\n\0\0\0\0N2\n", None, "damaged, or not a text file"),
+        ("W\nW\n\0\0\0\0", None, "damaged, or not a text file"),
         ("t,stage\n300,W\n330,N1\n", None, "column 't': seems to hold times"),
         ("Uhrzeit,stage\n22:00:00,W\n22:00:30,N1\n", None, "column 'Uhrzeit': seems to hold times"),
         ("duration,stage\n600,W\n30,N1\n", None, "column 'duration': seems to hold times"),
