@@ -21,8 +21,10 @@ def is_wfdb(path: Path, head: bytes) -> bool:
 
 def read_wfdb(path: Path) -> Entries:
     check_size(path, MAX_MEGABYTES)
-    if not read_bytes(path).endswith(b"\0\0"):  # else the last stage left would last to the end of the night
-        raise InputError(f"{path}: truncated, since it lacks the mark that ends WFDB annotations")
+    data = read_bytes(path)
+    # Zeros mark the end, and nothing else. After a loss, the last stage left would last for the rest of the night.
+    if not data.endswith(bytes(2)) or bytes(8) in data.rstrip(b"\0"):
+        raise InputError(f"{path}: truncated or damaged, since the mark that ends WFDB annotations is not at its end")
     header_path = path.with_suffix(".hea")
     header = read_wfdb_header(header_path) if header_path.is_file() else None
     with wfdb_library(path) as (wfdb, name):

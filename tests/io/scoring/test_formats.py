@@ -139,9 +139,11 @@ def test_a_wfdb_stage_lasts_until_the_next_or_the_end(tmp_path):
     write(tmp_path, "night 1 10 99999999999\nnight.dat 16 1/uV 16 0 0 0 0 EEG\n", "night.hea")
     with pytest.raises(InputError, match="31 days"):
         read_hypnogram(path)
-    path.write_bytes(path.read_bytes()[:-8])  # without N2, wake would last all night
-    with pytest.raises(InputError, match="truncated"):
-        read_hypnogram(path)
+    whole = path.read_bytes()
+    for damaged in (whole[:-8], whole[:6] + bytes(8) + whole[14:]):  # without N2, wake would last all night
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="truncated or damaged"):
+            read_hypnogram(path)
 
 
 def test_an_artefact_leaves_the_stage_under_it_but_movement_time_does_not(tmp_path):
