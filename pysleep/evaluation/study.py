@@ -14,7 +14,7 @@ import pandas as pd
 from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.data.normaliser import Track
 from pysleep.data.scan import scan
-from pysleep.data.split import subject_groups
+from pysleep.data.split import require_separate, subject_groups
 from pysleep.errors import InputError, InputWarning
 from pysleep.evaluation.methods import LinearProbe, frozen_probe
 from pysleep.evaluation.splits import Labelled, Split
@@ -95,7 +95,7 @@ class Study:
         nights = nights.assign(_row=nights.index, _person=subject_groups(nights), _test=nights.index >= len(sides[0]))
         self.has_test = test is not None
         nights["_place"] = np.concatenate([np.arange(len(side)) for side in sides])
-        _require_separate(nights)
+        require_separate(nights, nights["_test"].to_numpy())
         self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no usable label")
 
         self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
@@ -118,7 +118,7 @@ class Study:
         self._keep(self.prepared.nights, usable.tolist(), labels, f"have no usable {' or '.join(self.modalities)}")
         if not usable.all():
             self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
-        _require_separate(self.nights.assign(_person=self.prepared.keys))  # the same recording under two names
+        _refuse_shared_signals(self.nights, self.prepared.keys)
 
     def splits(self, seed: int, fraction: float = 1.0) -> list[Split]:
         labelled, folds = self.labelled, self.protocol.folds
@@ -205,13 +205,11 @@ class Study:
             labelled.require_variety(train, "on the training side of a split")
 
 
-def _require_separate(nights: pd.DataFrame) -> None:
-    shared = nights[nights["_test"] & nights["_person"].isin(nights["_person"][~nights["_test"]])]["subject"].unique()
-    if len(shared):
-        raise InputError(
-            f"{len(shared)} of the test subjects, such as {shared[0]!r}, are in the training data too. "
-            "Use pysleep.split, or give different people different values of `subject` and of any other person id."
-        )
+def _refuse_shared_signals(nights: pd.DataFrame, keys: list[str]) -> None:
+    """Files that a scan tells apart can still give the model the same signals."""
+    content, is_test = pd.Series(keys), nights["_test"]
+    for path in nights["path"][is_test & content.isin(content[~is_test])]:
+        raise InputError(f"The signals of the test night {path} are in the training data too. Leave one of them out.")
 
 
 def _held(model: Model, prepared: Prepared) -> pd.DataFrame:

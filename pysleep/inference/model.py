@@ -25,6 +25,7 @@ from pysleep.inference.ward import Stream, Ward
 from pysleep.io.montage import Overrides
 from pysleep.io.recordings import Recording
 from pysleep.models.heads import Head
+from pysleep.ops.check import require_correct_kernels
 from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.recipe import CNS, Recipe
 
@@ -239,4 +240,7 @@ def check_embedding(per: str, fusion: str) -> None:
 def load(path: str | Path, device: Device = None) -> Model:
     """Open a folder that `pretrain` or `Model.save` wrote."""
     network, head, subjects = read_model(user_path(path))
-    return Model(network.to(pick_device(device)), head, subjects)
+    device = pick_device(device)
+    if device.type == "cuda":
+        require_correct_kernels(device, scoring=True)
+    return Model(network.to(device), head, subjects)

@@ -22,7 +22,7 @@ def plot_curves(log: list[Record], path: Path) -> None:
     figure = Figure(figsize=(13, 3.6), layout="constrained")
     for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for name, curve in curves.items():
-            axes.plot(curve.dropna(), marker=".", label=name.split("/")[-1].replace("_", " "))
+            axes.plot(curve.dropna(), marker=".", label=str(name).split("/")[-1].replace("_", " "))
         axes.set(title=title, xlabel="Step", ylim=(0, None))
         if len(curves.columns):
             axes.legend(frameon=False, fontsize="small")

@@ -160,9 +160,12 @@ def test_models_to_compare_need_names(model, nights):
         pysleep.probe(model, nights, compare=[model])
 
 
-def test_a_copy_of_a_training_night_cannot_be_tested_on(model, nights, tmp_path):
+def test_a_copy_of_a_training_night_cannot_be_tested_on(model, nights, tmp_path, monkeypatch):
     copy = nights[:1].assign(path=shutil.copy(nights.path[0], str(tmp_path / "copy.edf")), subject="another")
     with pytest.raises(InputError, match="in the training data too"):
+        pysleep.probe(model, nights[:2], test=copy)
+    monkeypatch.setattr("pysleep.evaluation.study.require_separate", lambda *_: None)  # as if the scan had missed it
+    with pytest.raises(InputError, match=r"signals of the test night .*copy\.edf"):
         pysleep.probe(model, nights[:2], test=copy)
 
 

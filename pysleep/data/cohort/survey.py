@@ -21,7 +21,7 @@ from pysleep.io.sampling import digest_recording, sample_recording
 from pysleep.io.scoring.stage_names import stage_name
 
 _Result = TypeVar("_Result")
-_REMEMBERED = 16_384
+_REMEMBERED = 65_536
 _WITHHELD_DATE = datetime.date(1985, 1, 1)  # what an export writes in its place
 
 

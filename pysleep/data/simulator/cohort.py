@@ -10,6 +10,7 @@ import pyedflib
 from pysleep.data.simulator.physiology import Night, draw_night, draw_person
 from pysleep.data.simulator.sites import Trace, draw_site, record
 from pysleep.errors import InputError
+from pysleep.files import user_path
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.hypnogram import STAGES
 from pysleep.progress import progress_bar
@@ -44,7 +45,7 @@ def simulate(
     ):
         if not least <= value < np.inf:
             raise InputError(f"{name} must be at least {least:.3g}, not {value}")
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     manifest = folder / "nights.csv"
     names = {
         (person, night): f"sim{person + 1:03}-night{night + 1}"
