@@ -1,7 +1,5 @@
 """What a loss needs so that several ranks compute what one process would on the joined batch."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch import distributed as dist
@@ -15,21 +13,21 @@ def count() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-class _Sum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        total = tensor.clone(memory_format=torch.contiguous_format)
-        dist.all_reduce(total)
-        return total
+# An op, so that the compiler leaves it whole: traced as an autograd.Function, torch 2.11 gives it wrong gradients.
+@torch.library.custom_op("pysleep::sum_over_ranks", mutates_args=())
+def _sum(tensor: Tensor) -> Tensor:
+    summed = tensor.clone(memory_format=torch.contiguous_format)
+    dist.all_reduce(summed)
+    return summed
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return _Sum.forward(ctx, gradient)
+
+_sum.register_fake(lambda tensor: tensor.new_empty(tensor.shape))
+_sum.register_autograd(lambda _, gradient: _sum(gradient))
 
 
 def total(tensor: Tensor) -> Tensor:
     """The sum over ranks."""
-    return _Sum.apply(tensor) if count() > 1 else tensor
+    return _sum(tensor) if count() > 1 else tensor
 
 
 def gather(rows: Tensor) -> Tensor:

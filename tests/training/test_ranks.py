@@ -71,19 +71,20 @@ def test_two_ranks_have_the_loss_and_gradients_of_one_process(recipe, tmp_path):
         assert_close(torch.load(tmp_path / f"rank{rank}.pt"), expected, rtol=1e-3, atol=1e-5)
 
 
-def compiled_equals_eager():
-    network = tiny_network("sleep2vec", ["spo2", "ibi", "resp"], precision="fp32", learning_rate=1e-9)
-    batch = random_batch(network, seed=ranks.rank())
-    stepper, results = Stepper(network, network.config, CPU), []
-    for _ in range(2):
-        terms = stepper(0, iter([batch]))
-        results.append((terms, [each.grad.clone() for each in network.parameters() if each.grad is not None]))
-        network.compile(backend="aot_eager", fullgraph=True, dynamic=False)
+def compiled_equals_eager(recipe):
+    results = []
+    for compiled in (False, True):
+        network = tiny_network(recipe, ["eeg", "resp"], precision="fp32")
+        if compiled:
+            network.compile(backend="aot_eager", fullgraph=True, dynamic=False)
+        terms = Stepper(network, network.config, CPU)(0, iter([random_batch(network, seed=ranks.rank())]))
+        results.append((terms, [each.grad for each in network.parameters() if each.grad is not None]))
     assert_close(*results, rtol=1e-3, atol=1e-5)
 
 
-def test_sharing_negatives_compiles_without_a_graph_break(tmp_path):
-    assert on_two_ranks(tmp_path, compiled_equals_eager) == [0, 0]
+@every_recipe
+def test_a_compiled_step_on_two_ranks_has_the_same_gradients(recipe, tmp_path):
+    assert on_two_ranks(tmp_path, compiled_equals_eager, recipe) == [0, 0]
 
 
 def run_with_a_signal_on_the_second_rank(nights, out, number):
