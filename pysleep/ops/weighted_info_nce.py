@@ -72,14 +72,13 @@ def reference(
 ) -> Tensor:
     (a, valid), (b, key_valid) = _normalised(a, valid, 1 / temperature), _normalised(b, key_valid, 1)
     counted = valid & key_valid[:, offset : offset + a.shape[1]]
-    positives = torch.arange(offset, offset + a.shape[1], device=a.device).expand(counted.shape)
 
     def one_way(logits: Tensor, usable: Tensor) -> Tensor:
         bias = torch.where(usable[:, None], 0.0, SHUT_OUT)
         if log_weight is not None:
             bias = bias + at_least_float32(log_weight).clamp(min=SHUT_OUT)
-        chosen = (logits + bias.to(a.dtype)).log_softmax(-1).gather(-1, positives[..., None])
-        return -chosen[..., 0].where(counted, 0).sum()
+        chosen = (logits + bias.to(a.dtype)).log_softmax(-1).diagonal(offset, 1, 2)
+        return -chosen.where(counted, 0).sum()
 
     logits = a @ b.mT  # (T, B, K)
     total = one_way(logits, key_valid)
