@@ -93,11 +93,12 @@ def _numbered(column: Column, labels: list[str], source: str) -> Entries:
 
 
 def _refuse_uneven_durations(header: list[str], columns: list[Column]) -> None:
-    """With no onsets, each row is taken for one epoch."""
+    """With no onsets, each row is taken for one epoch. The last may be cut short by the recording's end."""
     for position in columns_for("duration", header):
         column = columns[position]
         seconds = column.values(missing=np.nan) * unit_seconds(header[position], column.where)
-        if (np.abs(seconds - EPOCH_SECONDS) > 0.01).any():
+        excess = seconds - EPOCH_SECONDS
+        if (excess > 0.01).any() or (excess[:-1] < -0.01).any():
             raise InputError(f"{column.where}: seems to hold times other than 30 s; add a column of starts, `onset`")
 
 

@@ -37,6 +37,7 @@ SAME_NIGHT = {
     "units row": "onset,duration,stage\n[ms],[ms],\n0,6e4,W\n6e4,3e4,N1\n12e4,3e4,N3\n15e4,3e4,R\n",
     "unsorted": "onset,duration,stage\n150,30,R\n0,60,W\n120,30,N3\n60,30,N1\n0,60,W\n",
     "epoch numbers": "Epoch,Sleep Stage\n1,W\n2,W\n3,N1\n5,N3\n6,R\n",
+    "a short last epoch": "Epoch,Duration,Stage\n1,30,W\n2,30,W\n3,30,N1\n5,30,N3\n6,22,R\n",
     "epochs and units": "Epoch,Length,Stage\n-,[min],\n1,.5,W\n2,.5,W\n3,.5,N1\n5,.5,N3\n6,.5,R\n",
     "pandas index": ",stage\n0,W\n1,W\n2,N1\n3,\n4,N3\n5,R\n",
     "marker per epoch": "onset,stage\n0,W\n30,W\n60,N1\n120,N3\n150,R\n",
