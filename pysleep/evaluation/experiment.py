@@ -25,6 +25,11 @@ def evaluate(
     protocol, modalities = study.protocol, study.modalities
     splits = study.splits(protocol.seed, protocol.label_fraction)
     methods = {"model": learner, **baselines}
+    points = [*shared_points(study, methods), *points]
+    study.require_signals(splits, modalities)
+    for point in points:
+        if point.curve != "model_size":  # another model has modalities of its own
+            study.require_signals(study.splits(point.seed, point.fraction), point.modalities)
     for method in methods.values():
         method.prepare(splits)
     results = {name: _run(name, method, splits, modalities, protocol.seed) for name, method in methods.items()}
@@ -63,7 +68,7 @@ def evaluate(
         setup=setup,
         outcome=outcomes["model"],
         scores={name: outcome.scores for name, outcome in outcomes.items()},
-        curves=run_points(study, [*shared_points(study, methods), *points], known),
+        curves=run_points(study, points, known),
         subjects=study.nights["subject"].tolist(),
         places=study.nights["_place"].to_numpy(),
         remarks=[*study.notes, *filter(None, [fitted.note])],

@@ -119,6 +119,19 @@ class Study:
         if not usable.all():
             self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
         _refuse_shared_signals(self.nights, self.prepared.keys)
+        self._held = held[usable.to_numpy()]
+
+    def require_signals(self, splits: Sequence[Split], modalities: Sequence[str]) -> None:
+        """Refuse now a fit that would fail only after the embedding."""
+        held = self._held[list(modalities)].any(axis=1).to_numpy()
+        for train, test in splits:
+            if not held[train].any():
+                by_site = self.protocol.folds == "site"
+                split = f"the fold that tests site {self.nights['site'][test[0]]!r}" if by_site else "a split"
+                raise InputError(
+                    f"No training night of {split} has {' or '.join(modalities)}. "
+                    "Choose other modalities, or split the nights in another way."
+                )
 
     def splits(self, seed: int, fraction: float = 1.0) -> list[Split]:
         labelled, folds = self.labelled, self.protocol.folds

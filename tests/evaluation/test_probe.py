@@ -155,6 +155,27 @@ def test_bad_requests_fail_before_any_long_work(model, nights, monkeypatch, verb
         getattr(pysleep, verb)(model, **{"data": nights} | change(nights))
 
 
+@pytest.mark.parametrize(
+    ("verb", "options", "split"),
+    [
+        ("probe", {"modality_sets": ["eeg"]}, "the fold that tests site 'site1'"),
+        ("finetune", {"modality_sets": ["eeg"]}, "the fold that tests site 'site1'"),
+        ("probe", {"modality_curve": True}, "the fold that tests site 'site1'"),
+        ("probe", {"modalities": ["eeg", "emg"], "leave_one_out": True, "folds": 3}, "a split"),
+    ],
+)
+def test_a_modality_that_a_training_side_lacks_fails_before_embedding(model, nights, monkeypatch, verb, options, split):
+    monkeypatch.setattr(Model, "encode", lambda *_: pytest.fail("embedded"))
+    one_with_eeg = nights[:3].assign(eeg=[nights.eeg[0], "none", "none"])
+    with pytest.raises(InputError, match=f"No training night of {split} has eeg"):
+        getattr(pysleep, verb)(model, one_with_eeg, **{"folds": "site"} | options)
+
+
+def test_both_sides_of_a_split_given_as_data_are_refused_without_being_printed(model, nights):
+    with pytest.raises(InputError, match=r"not a DataFrame$"):
+        pysleep.probe(model, pysleep.split(nights))
+
+
 def test_models_to_compare_need_names(model, nights):
     with pytest.raises(InputError, match="give each model a name"):
         pysleep.probe(model, nights, compare=[model])

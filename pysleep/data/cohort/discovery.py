@@ -50,7 +50,7 @@ def gather(data: Any) -> list[Part]:
 
 def absolute(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a recording is a path or an mne.io.Raw, not {path!r}")
+        raise InputError(f"a recording is a path or an mne.io.Raw, not a {type(path).__name__}")
     # Links are not resolved: DataLad and git-annex point them at names that say nothing.
     return Path(os.path.abspath(user_path(path)))  # noqa: PTH100
 
