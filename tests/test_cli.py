@@ -201,6 +201,37 @@ def test_outputs_are_checked_before_inputs_are_read(run, line, existing):
     assert path.read_text() == "mine"
 
 
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("prepare {psg} --fast-rat 100", "'fast_rate'"),
+        ("pretrain {psg} --out run --learnig-rate 0.1", "'learning_rate'"),
+        ("pretrain {psg} --out run --size huge", "no size"),
+        ("pretrain {psg} --out {psg}", "not a pysleep run"),
+        ("pretrain {psg} --out {psg}/nights.csv/run", "Nothing can be saved"),
+        ("probe {run} {psg} --modalities eg", "no modality"),
+        ("probe {run} {psg} --out report --predictions report/metrics.csv --overwrite", "report's files"),
+        ("finetune {run} {psg} --test {psg} --stpes 3", "'steps'"),
+    ],
+)
+def test_arguments_are_checked_before_the_cohort_is_scanned(run, project, monkeypatch, line, words):
+    monkeypatch.setattr("pysleep.data.scan.gather", lambda _: pytest.fail("scanned"))
+    status, _, err = run(*(word.format(psg=project / "psg", run=project / "run") for word in line.split()))
+    assert status == 2
+    assert words in err
+
+
+def test_an_unfinished_run_is_named_as_one(run, project, night):
+    shutil.copytree(project / "run", "run", ignore=shutil.ignore_patterns("config.json", "model.safetensors"))
+    assert "has not finished" in run("embed", "run", night).err
+
+
+def test_a_file_of_stages_is_not_scored(run, project, night):
+    assert run("score", project / "stager", night, "--format", "edf", "--out", ".").status == 0
+    assert "or pass --overwrite" in run("score", project / "stager", night, "--format", "edf", "--out", ".").err
+    assert "annotations and no signals" in run("score", project / "stager", "sim001-night1-predicted.edf").err
+
+
 def test_prepare_and_cache(run, night):
     assert run("prepare", night, "--cache", "scratch", "--json").json["epochs"] == 60
     assert run("cache", "--cache", "scratch", "--json").json["nights"] == 1

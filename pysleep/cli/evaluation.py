@@ -10,6 +10,7 @@ import typer
 from pysleep.cli import options
 from pysleep.cli.options import flag, items, path_option, text_option, value_of
 from pysleep.cli.output import check_outputs, check_table_output, remark, show_result
+from pysleep.errors import InputError
 
 Target = Annotated[
     list[str] | None,
@@ -134,14 +135,15 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
     out, save_model, predictions, overwrite = (
         given[name] for name in ("out", "save_model", "predictions", "overwrite")
     )
-    for folder, names in ((out, reports.FILES), (save_model, (storage.DESCRIPTION, storage.WEIGHTS))):
-        check_outputs([folder / name for name in names if folder], overwrite)
+    folders = ((out, reports.FILES), (save_model, (storage.DESCRIPTION, storage.WEIGHTS)))
+    files = [folder / name for folder, names in folders if folder for name in names]
+    check_outputs(files, overwrite)
     check_table_output(predictions, overwrite)
+    if predictions and predictions.resolve() in map(Path.resolve, files):
+        raise InputError(f"{predictions} is one of the report's files. Give --predictions another name.")
 
     model = load(given["model"], given["device"])
-    read = partial(
-        options.read_cohort, metadata=given["metadata"], channels=given["channels"], stage_codes=given["stage_codes"]
-    )
+    read = partial(options.deferred_cohort, **{name: given[name] for name in ("metadata", "channels", "stage_codes")})
     baselines = items(given["baselines"])
     report = verb(
         model,

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -56,6 +57,11 @@ def read_cohort(data: Sequence[str], metadata: str | None, channels: Sequence[st
     from pysleep.data.scan import scan
 
     return scan(data[0] if len(data) == 1 else data, metadata, channels_by_site(channels), **options)
+
+
+def deferred_cohort(data: Sequence[str], metadata: str | None, channels: Sequence[str] | None, **options: Any) -> Any:
+    """Scanned only once a verb has checked its other arguments, since a large cohort takes minutes."""
+    return partial(read_cohort, data, metadata, channels, **options)
 
 
 def items(texts: Sequence[str] | None) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from pysleep.errors import InputError
+from pysleep.files import check_folder
 from pysleep.text import printable
 
 SOME_FAILED, REFUSED, PIPE_CLOSED = 1, 2, 141
@@ -68,12 +69,6 @@ def check_outputs(paths: Iterable[Path], overwrite: bool) -> None:
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists: choose another name, or pass --overwrite.")
         check_folder(path.parent)
-
-
-def check_folder(folder: Path) -> None:
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"Nothing can be saved in {folder}: {nearest} is not a folder that you can write to.")
 
 
 def check_table_output(path: Path | None, overwrite: bool) -> None:

@@ -9,7 +9,6 @@ from pysleep.cli import options
 from pysleep.cli.options import channel_choices, items, path_option, text_option
 from pysleep.cli.output import (
     SOME_FAILED,
-    check_folder,
     check_table_output,
     remark,
     short_paths,
@@ -18,6 +17,7 @@ from pysleep.cli.output import (
     table,
 )
 from pysleep.errors import InputError
+from pysleep.files import check_folder
 
 _STATISTICS_SHOWN = ("TST", "SE", "SOL", "WASO", "REM_latency", "unscored")
 

@@ -56,7 +56,7 @@ def prepare(
     data, settings = options.split_settings(context, data)
     from pysleep import api
 
-    nights = options.read_cohort(data, metadata, channels)
+    nights = options.deferred_cohort(data, metadata, channels)
     prepared = api.prepare(nights, recipe, size, config=config, cache=cache, **settings)
     content = {"cache": prepared.folder, "nights": len(prepared.nights), "epochs": prepared.epochs.sum()}
     show_result(json, content | {"failures": prepared.failures}, prepared)
@@ -93,7 +93,7 @@ def pretrain(
     from pysleep import api
 
     settings |= {"steps": steps, "batch_size": batch_size, "seed": seed}
-    nights = options.read_cohort(data, metadata, channels, progress=is_first_rank())
+    nights = options.deferred_cohort(data, metadata, channels, progress=is_first_rank())
     model = api.pretrain(
         nights, recipe, size, out=out, init=init, config=config, cache=cache, device=device, **settings
     )

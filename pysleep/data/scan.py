@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def scan(
 
     A night that cannot be used is a row with a `problem`. One with only a `scoring_problem` serves for pretraining.
     """
-    parts = gather(data)
+    parts = gather(data() if isinstance(data, partial) else data)  # the command line defers its own scan
     pairings = [pairing for part in parts for pairing in labels.find_scoring(part)]
     folders = [part.folder for part in parts for _ in range(len(part.table))]
     tables = [part.table if is_scanned(part.table) else set_aside(part.table, FINDINGS) for part in parts]

@@ -66,7 +66,8 @@ def require_separate(nights: pd.DataFrame, is_test: np.ndarray) -> None:
     subjects, paths = nights["subject"].to_numpy(), nights["path"].to_numpy()
     if column == "path":
         other = next(at for at in np.flatnonzero(~is_test) if (column, value) in ties[at])
-        cause = f"{paths[row]} is the same night as {paths[other]}. Use pysleep.split."
+        tie = "on both sides" if str(paths[row]) == str(paths[other]) else f"the same night as {paths[other]}"
+        cause = f"{paths[row]} is {tie}. Use pysleep.split."
     else:
         cause = (
             f"both sides have the {column} {value!r}. Use pysleep.split or, if they are different people, "

@@ -106,7 +106,7 @@ def _each_night(
                 if "refused" in night:
                     raise night["refused"]
                 if path.exists() and not overwrite:
-                    raise InputError(f"{path} exists: choose another folder, or ask to overwrite it.")
+                    raise InputError(f"{path} exists: choose another folder, or pass overwrite=True.")
                 rows.append({"output": str(path), "problem": None} | work(night, path))
             except (InputError, OSError, MemoryError) as error:
                 rows.append({"output": None, "problem": str(error) or f"{name}: too large for this machine's memory"})

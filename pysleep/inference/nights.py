@@ -29,6 +29,8 @@ def open_night(source: Any, channels: Overrides | None = None) -> tuple[Recordin
             raise InputError("The row has no `path`. Give a recording, or a row of pysleep.scan.")
         source, overrides = source["path"], row_overrides(source) | overrides
     recording = open_recording(source)
+    if not recording.header.channels:
+        raise InputError(f"{recording.name} holds annotations and no signals. Give the recording that they belong to.")
     if (seconds := recording.header.duration) < EPOCH_SECONDS:
         raise InputError(f"{recording.name} lasts {float(seconds):g} s, less than one {EPOCH_SECONDS}-s epoch.")
     return recording, overrides

@@ -71,6 +71,8 @@ def read_model(folder: Path) -> tuple[Recipe, Head | None, SeenSubjects]:
 
 def _read_description(folder: Path) -> dict[str, Any]:
     path = folder / DESCRIPTION
+    if (folder / "run.json").is_file() and not path.exists():
+        raise InputError(f"{folder} is a run that has not finished, so it has no model yet. Resume `pretrain` first.")
     for name in (DESCRIPTION, WEIGHTS):
         if not (folder / name).is_file():
             raise InputError(f"{folder} is not a saved model: there is no {name} in it.")

@@ -17,7 +17,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from pysleep.errors import InputError
-from pysleep.files import replacing
+from pysleep.files import check_folder, replacing
 from pysleep.recipes import ranks
 from pysleep.training.distributed import on_first_rank
 
@@ -45,11 +45,12 @@ class RunFolder:
         self.model = path / "config.json"  # marks a finished run
 
     def refuse_strangers(self) -> None:
-        """Raise if the folder holds anything but a run. It is quick, so it comes before the long work."""
+        """Raise if the folder holds anything but a run, or cannot be made. This comes before the long work."""
         if self.description.is_file():
             self._stored_identity()
         elif self.path.is_file() or any(self.path.glob("[!.]*")):
             raise InputError(f"{self.path} already exists and is not a pysleep run. Choose another `out`.")
+        check_folder(self.path)
 
     @contextmanager
     def claim(self, identity: dict[str, Any]) -> Iterator[None]:

@@ -70,7 +70,7 @@ def test_ids_of_two_cohorts_clash_until_one_has_a_suffix(tmp_path, names, column
     apart = scan(scan(test, id_suffix="_b"))
     assert list(apart["pid"]) == ["1_b", "2_b"]
     require_separate(pd.concat([train, apart]), is_test)
-    with pytest.raises(InputError, match=r"1\.edf is the same night as .*1\.edf"):
+    with pytest.raises(InputError, match=r"1\.edf is on both sides"):
         require_separate(pd.concat([train, scan(train, id_suffix="_b")]), is_test)
 
 

@@ -124,7 +124,7 @@ def test_a_folder_of_other_things_is_refused(nights, tmp_path, name):
     for out in (tmp_path, tmp_path / name):
         with pytest.raises(InputError, match=r"not (describe )?a pysleep run"):
             short_run(nights, out=out)
-    with pytest.raises(InputError, match="cannot be written"):
+    with pytest.raises(InputError, match="Nothing can be saved"):
         short_run(nights, out=tmp_path / name / "run")
     assert contents(tmp_path) == {name: b"{}"}
 
