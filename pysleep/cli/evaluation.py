@@ -143,7 +143,12 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
         raise InputError(f"{predictions} is one of the report's files. Give --predictions another name.")
 
     model = load(given["model"], given["device"])
-    read = partial(options.deferred_cohort, **{name: given[name] for name in ("metadata", "channels", "stage_codes")})
+    read = partial(
+        options.deferred_cohort,
+        metadata=given["metadata"],
+        channels=given["channels"],
+        stage_codes=given["stage_codes"],
+    )
     baselines = items(given["baselines"])
     report = verb(
         model,
