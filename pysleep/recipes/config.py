@@ -18,6 +18,9 @@ Weight = Annotated[float, "a number from 0 up", lambda value: value >= 0]
 Share = Annotated[float, "a number from 0 to 1", lambda value: 0 <= value <= 1]
 Rate = Annotated[float, "a number from 0 to below 1", lambda value: 0 <= value < 1]
 
+# What other libraries call these settings.
+_USUAL_NAMES = {"epochs": ("passes", "steps"), "max_epochs": ("passes", "steps"), "lr": ("learning_rate",)}
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConfig:
@@ -47,7 +50,8 @@ class TrainingConfig:
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         known = [field.name for field in fields(cls)]
         for name in settings.keys() - known:
-            close = difflib.get_close_matches(name, known, n=1)
+            usual = [meant for meant in _USUAL_NAMES.get(name, ()) if meant in known]
+            close = usual or difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(sorted(known))}."
             raise InputError(f"There is no setting {name!r}. {hint}")
         return cls(**settings)

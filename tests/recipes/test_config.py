@@ -12,6 +12,8 @@ from pysleep.recipes import RECIPES, configure
     ("recipe", "size", "settings", "message"),
     [
         ("omnisleep", "tiny", {"temprature": 0.1}, "Did you mean 'temperature'"),
+        ("hybrid", "tiny", {"epochs": 5}, "Did you mean 'passes'"),
+        ("hybrid", "tiny", {"lr": 0.1}, "Did you mean 'learning_rate'"),
         ("omnisleep", "tiny", {"steps": 2.5}, "steps is 2.5, and must be a whole number"),
         ("omnisleep", "tiny", {"steps": True}, "steps is True"),
         ("omnisleep", "tiny", {"learning_rate": "fast"}, "learning_rate is 'fast'"),
