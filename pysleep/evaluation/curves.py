@@ -10,6 +10,7 @@ import pandas as pd
 from pysleep.evaluation.methods import Method
 from pysleep.evaluation.metrics import Scores, interval
 from pysleep.evaluation.outcome import Outcome, headline_metrics
+from pysleep.evaluation.splits import Split
 from pysleep.evaluation.study import Study
 from pysleep.progress import progress_bar
 
@@ -27,6 +28,12 @@ class Point(NamedTuple):
     modalities: Sequence[str]
     fraction: float
     seed: int
+
+    def splits(self, study: Study) -> list[Split]:
+        # Models that are compared name their modalities differently, and are tested on the same nights.
+        modalities = study.modalities if self.curve == "model_size" else self.modalities
+        planned = study.splits(self.seed, self.fraction)
+        return study.scorable(planned, modalities) or planned  # a point with nothing to score is NaN, not an error
 
 
 def shared_points(study: Study, methods: Mapping[str, Method]) -> Iterator[Point]:
@@ -60,14 +67,15 @@ def subset_points(study: Study, runner: Method, leave_one_out: bool, by_count: b
         yield Point(curve, setting, len(subset), "model", runner, subset, protocol.label_fraction, protocol.seed)
 
 
-def run_points(study: Study, points: Sequence[Point], known: dict[tuple[object, ...], Scores]) -> pd.DataFrame:
+def run_points(
+    study: Study, runs: Sequence[tuple[Point, list[Split]]], known: dict[tuple[object, ...], Scores]
+) -> pd.DataFrame:
     """A row for each point: its metrics, and the interval of the first of them. `known` saves repeating a run."""
     rows, first = [], headline_metrics(study.task)[0]
-    for point in points:  # any features that are still missing, each store under its own progress bar
-        point.runner.prepare(study.splits(point.seed, point.fraction))
-    with progress_bar("Curves", len(points)) as advance:
-        for point in points:
-            splits = study.splits(point.seed, point.fraction)
+    for point, splits in runs:  # any features that are still missing, each store under its own progress bar
+        point.runner.prepare(splits)
+    with progress_bar("Curves", len(runs)) as advance:
+        for point, splits in runs:
             key = run_key(point.runner, point.modalities, point.fraction, point.seed)
             if (scores := known.get(key)) is None:
                 predictions = point.runner.run(splits, point.modalities, point.seed).predictions

@@ -23,20 +23,18 @@ def evaluate(
     points: Iterable[Point] = (),
 ) -> Report:
     protocol, modalities = study.protocol, study.modalities
-    splits = study.splits(protocol.seed, protocol.label_fraction)
+    planned = study.splits(protocol.seed, protocol.label_fraction)
+    splits = study.scorable(planned, modalities)
+    study.tell_of_unscorable(planned, splits)
     methods = {"model": learner, **baselines}
-    points = [*shared_points(study, methods), *points]
-    study.require_signals(splits, modalities)
-    for point in points:
-        if point.curve != "model_size":  # another model has modalities of its own
-            study.require_signals(study.splits(point.seed, point.fraction), point.modalities)
+    runs = [(point, point.splits(study)) for point in (*shared_points(study, methods), *points)]
     for method in methods.values():
         method.prepare(splits)
     results = {name: _run(name, method, splits, modalities, protocol.seed) for name, method in methods.items()}
     outcomes = {name: Outcome(study.labelled, each.predictions, protocol.trim_wake) for name, each in results.items()}
 
     trained_on, fitted = splits[-1].train, results["model"].fitted
-    if len(splits) > 1 or fitted is None:
+    if len(planned) > 1 or fitted is None:
         trained_on = study.labelled.draw(np.arange(len(study.nights)), protocol.label_fraction, protocol.seed)
         with progress_bar("Fitting on everyone", 1) as advance:
             fitted = learner.fit(trained_on, modalities, protocol.seed)
@@ -57,7 +55,7 @@ def evaluate(
         "parameters": model.parameters,
         "modalities": list(fitted.head.modalities),
         "fusion": fitted.head.fusion.kind,
-        "protocol": "a test set" if len(splits) == 1 else f"{len(splits)} folds by {by}",
+        "protocol": "a test set" if len(planned) == 1 else f"{len(planned)} folds by {by}",
         "train_subjects": round(np.mean([len(study.subjects(split.train)) for split in splits])),
         "test_subjects": len(study.subjects(tested)),
         "seen_test_subjects": study.seen_by(model, tested),
@@ -68,7 +66,7 @@ def evaluate(
         setup=setup,
         outcome=outcomes["model"],
         scores={name: outcome.scores for name, outcome in outcomes.items()},
-        curves=run_points(study, points, known),
+        curves=run_points(study, runs, known),
         subjects=study.nights["subject"].tolist(),
         places=study.nights["_place"].to_numpy(),
         remarks=[*study.notes, *filter(None, [fitted.note])],

@@ -100,6 +100,7 @@ class Report:
             difference = self.scores["model"][name] - self.scores[method][name]
             bounds = interval(difference)
             gains = np.array([difference[0], *(bounds or ())]) * (-1 if name.endswith(LOWER_IS_BETTER) else 1)
+            gains = gains.round(3)  # a lead too small to print is none
             if not np.isfinite(gains[0]):
                 continue
             if bounds is None:

@@ -15,7 +15,7 @@ from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.data.normaliser import Track
 from pysleep.data.scan import scan
 from pysleep.data.split import require_separate, subject_groups
-from pysleep.errors import InputError, InputWarning
+from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.evaluation.methods import LinearProbe, frozen_probe
 from pysleep.evaluation.splits import Labelled, Split
 from pysleep.evaluation.targets import read_target
@@ -121,9 +121,9 @@ class Study:
         _refuse_shared_signals(self.nights, self.prepared.keys)
         self._held = held[usable.to_numpy()]
 
-    def require_signals(self, splits: Sequence[Split], modalities: Sequence[str]) -> None:
-        """Refuse now a fit that would fail only after the embedding."""
-        held = self._held[list(modalities)].any(axis=1).to_numpy()
+    def scorable(self, splits: Sequence[Split], modalities: Sequence[str]) -> list[Split]:
+        """Less the test nights that share no modality with their training side, which no method is then scored on."""
+        held, narrowed = self._held[list(modalities)].to_numpy(), []
         for train, test in splits:
             if not held[train].any():
                 by_site = self.protocol.folds == "site"
@@ -132,6 +132,22 @@ class Study:
                     f"No training night of {split} has {' or '.join(modalities)}. "
                     "Choose other modalities, or split the nights in another way."
                 )
+            narrowed.append(Split(train, test[(held[test] & held[train].any(0)).any(1)]))
+        return [split for split in narrowed if len(split.test)]
+
+    def tell_of_unscorable(self, planned: Sequence[Split], scorable: Sequence[Split]) -> None:
+        if not scorable:
+            raise InputError(
+                f"No test night has any of {', '.join(self.modalities)} in common with its training nights. "
+                "Choose other modalities, or split the nights in another way."
+            )
+        wanted, kept = (np.concatenate([split.test for split in splits]) for splits in (planned, scorable))
+        if len(lost := self.nights.iloc[np.setdiff1d(wanted, kept)]):
+            self.notes.append(
+                f"{len(lost)} of {len(wanted)} test nights share no modality with their training nights, "
+                "and were left out."
+            )
+            warnings.warn(f"{self.notes[-1]} The first is {lost['path'].iloc[0]}.", SkippedNightWarning, stacklevel=4)
 
     def splits(self, seed: int, fraction: float = 1.0) -> list[Split]:
         labelled, folds = self.labelled, self.protocol.folds

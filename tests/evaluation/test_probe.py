@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -169,6 +170,32 @@ def test_a_modality_that_a_training_side_lacks_fails_before_embedding(model, nig
     one_with_eeg = nights[:3].assign(eeg=[nights.eeg[0], "none", "none"])
     with pytest.raises(InputError, match=f"No training night of {split} has eeg"):
         getattr(pysleep, verb)(model, one_with_eeg, **{"folds": "site"} | options)
+
+
+@pytest.mark.parametrize(("verb", "options"), [("probe", {}), ("finetune", {"steps": 1, "early_stopping": False})])
+def test_a_site_with_other_sensors_than_the_rest_is_not_counted_as_tested(model, nights, verb, options):
+    apart = nights.site == "site3"
+    table = nights.assign(eeg=nights.eeg.mask(apart, "none"), emg=nights.emg.where(apart, "none"))
+    shared = {"modalities": ["eeg", "emg"], "baselines": "demographics"} | options
+    with pytest.warns(SkippedNightWarning, match="3 of 9 test nights share no modality"):
+        report = getattr(pysleep, verb)(model, table, "age", folds="site", **shared)
+    assert set(report.predictions.subject) == set(nights.subject[~apart])
+    assert (report.setup["test_subjects"], report.model.seen(nights.subject)) == (6, 9)
+    assert "3 of 9 test nights" in str(report)
+    with pytest.raises(InputError, match="No test night has any of eeg, emg in common"):
+        getattr(pysleep, verb)(model, table[~apart], "age", test=table[apart], **shared)
+
+
+def test_a_sensor_that_the_test_site_lacks_leaves_a_gap_in_the_curve(model, nights, tmp_path):
+    test = nights[3:5].assign(emg="none")
+    report = pysleep.probe(model, nights[:3], test=test, modality_sets=["eeg", "emg"], baselines=False)
+    assert report.curves.kappa.isna().tolist() == [False, True]
+    assert report.save(tmp_path).exists()
+
+
+def test_a_lead_too_small_to_print_is_not_claimed(report):
+    scores = {"model": {"kappa": np.full(1001, 0.5002)}, "untrained": {"kappa": np.full(1001, 0.5)}}
+    assert replace(report, scores=scores).verdicts[0].startswith("NOT clearly different from untrained")
 
 
 def test_both_sides_of_a_split_given_as_data_are_refused_without_being_printed(model, nights):
