@@ -232,6 +232,15 @@ def test_a_file_of_stages_is_not_scored(run, project, night):
     assert "annotations and no signals" in run("score", project / "stager", "sim001-night1-predicted.edf").err
 
 
+def test_scoring_again_does_the_missing_nights_and_calls_none_failed(run, project, night):
+    run("score", project / "stager", night)
+    status, out, err = run("score", project / "stager", night, project / "psg" / "sim002-night1.edf")
+    assert status == 1
+    assert [line.split()[-1] for line in out.splitlines()[1:]] == ["exists", "predictions/sim002-night1-predicted.tsv"]
+    assert "Skipped 1 of 2 nights whose output exists" in err
+    assert "failed" not in err
+
+
 def test_prepare_and_cache(run, night):
     assert run("prepare", night, "--cache", "scratch", "--json").json["epochs"] == 60
     assert run("cache", "--cache", "scratch", "--json").json["nights"] == 1

@@ -142,12 +142,15 @@ def stream(
 
 
 def _report(nights: Any, json: bool) -> None:
+    from pysleep.inference.batch import OUTPUT_EXISTS
+
+    exists = nights["problem"] == OUTPUT_EXISTS
     results = nights.drop(columns=["path", "output", "problem"])
     if "TST" in results:
         results = results.filter(_STATISTICS_SHOWN).round(1)
-    shown = results.assign(output=nights["output"].fillna("failed"))
+    shown = results.assign(output=nights["output"].fillna("failed").mask(exists, "exists"))
     shown.insert(0, "night", short_paths(nights["path"]), allow_duplicates=True)
     show_result(json, nights, table(shown.columns, shown.itertuples(index=False)))
-    if failed := nights["problem"].notna().sum():
+    if failed := (nights["problem"].notna() & ~exists).sum():
         remark(f"{failed} of {len(nights)} nights failed.")
         raise typer.Exit(SOME_FAILED)

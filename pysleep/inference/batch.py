@@ -24,6 +24,8 @@ from pysleep.progress import progress_bar
 
 TABLE_FORMATS = ("tsv", "csv")
 HYPNOGRAM_FORMATS = (*TABLE_FORMATS, "edf", "png", "pdf", "svg")
+# The problem of a night that was not run. Nothing is read from that file, since another model may have written it.
+OUTPUT_EXISTS = "its output exists"
 
 Row = dict[Any, Any]
 
@@ -106,12 +108,16 @@ def _each_night(
                 if "refused" in night:
                     raise night["refused"]
                 if path.exists() and not overwrite:
-                    raise InputError(f"{path} exists: choose another folder, or pass overwrite=True.")
-                rows.append({"output": str(path), "problem": None} | work(night, path))
+                    rows.append({"output": None, "problem": OUTPUT_EXISTS})
+                else:
+                    rows.append({"output": str(path), "problem": None} | work(night, path))
             except (InputError, OSError, MemoryError) as error:
                 rows.append({"output": None, "problem": str(error) or f"{name}: too large for this machine's memory"})
                 warnings.warn(f"Skipped: {rows[-1]['problem']}", SkippedNightWarning, stacklevel=3)
             advance(name)
+    if kept := sum(row["problem"] == OUTPUT_EXISTS for row in rows):
+        message = f"Skipped {kept} of {len(rows)} nights whose output exists in {folder}"
+        warnings.warn(f"{message}: choose another folder, or pass overwrite=True.", SkippedNightWarning, stacklevel=3)
     return pd.concat([object_column([night["path"] for night in nights]).rename("path"), pd.DataFrame(rows)], axis=1)
 
 
