@@ -346,6 +346,15 @@ def test_a_closed_pipe_is_quiet():
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+def test_a_process_that_trained_prints_nothing_as_it_exits(project, tmp_path):
+    # Training imports Triton, whose bindings report every object that the interpreter's last collection leaves.
+    code = "import atexit, sys, pysleep.cli; atexit.register(print, 'exiting', file=sys.stderr); pysleep.cli.run()"
+    command = [sys.executable, "-c", code, "pretrain", project / "train.csv", "--out", tmp_path / "run", *QUICK]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (tmp_path / "run" / "model.safetensors").exists()
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (0, "exiting")
+
+
 def test_demo_says_it_is_simulated_and_spares_an_earlier_run(run, monkeypatch):
     for name, value in {"PEOPLE": 3, "TEST_PEOPLE": 1, "HOURS": 0.3, "STEPS": 2}.items():
         monkeypatch.setattr(demo, name, value)

@@ -88,8 +88,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    """The command as a process of its own. Garbage collection would spend a second on torch's imports and the exit."""
+    """The command as a process of its own. At its usual threshold, garbage collection slows torch's imports."""
     gc.set_threshold(50_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main())
