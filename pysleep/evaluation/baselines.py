@@ -60,7 +60,8 @@ class Demographics:
     def __init__(self, nights: pd.DataFrame, labelled: Labelled) -> None:
         age = (nights["age"].to_numpy(float, na_value=np.nan) - 50) / 10
         columns = {"age": np.column_stack([np.nan_to_num(age), np.isnan(age)])}
-        columns |= {name: pd.get_dummies(nights[name], dummy_na=True).to_numpy(float) for name in ("sex", "site")}
+        for name in ("sex", "site"):
+            columns[name] = pd.get_dummies(nights[name].astype("string"), dummy_na=True).to_numpy(float)
         self.probes = []
         for index, output in enumerate(labelled.task.outputs):
             table = torch.tensor(np.hstack([values for name, values in columns.items() if name != output.name]))
