@@ -53,4 +53,5 @@ def padded_width(width: int) -> int:
 def launch(kernel: triton.JITFunction, grid: tuple[int, ...], first: Tensor, *args: Any, **kwargs: Any) -> None:
     """Run on the device of the first tensor, which need not be the current one."""
     with torch.cuda.device_of(first):
-        kernel[grid](first, *args, **kwargs)
+        # Triton fuses multiplies with adds by default only up to 3.9, which warns of the change.
+        kernel[grid](first, *args, enable_fp_fusion=True, **kwargs)
