@@ -17,7 +17,8 @@ def test_it_finds_the_optimum_that_scikit_learn_finds(monkeypatch):
     probe = probe_on(nights, features)
     ours = probe.predict(probe.fit(TRAIN, ["eeg"], 0), TEST)[6]["stage"]
     x, y = np.vstack([night["eeg"] for night in features[:6]]), np.concatenate(nights.labels[:6])[:, 0]
-    reference = LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-8).fit((x - x.mean(0)) / x.std(0), y)
+    weights = np.full(len(y), 1 / (0.01 * len(y)))  # beside scikit-learn's default penalty of 1, that makes ours
+    reference = LogisticRegression(tol=1e-8).fit((x - x.mean(0)) / x.std(0), y, weights)
     assert ours == pytest.approx(reference.predict_proba((features[6]["eeg"] - x.mean(0)) / x.std(0)), abs=0.01)
 
 
