@@ -1,4 +1,4 @@
-// pysleep._core, which pysleep/io/edf.py and pysleep/io/resampling.py wrap. Arrays are handed over without a copy, and
+// pysleep._core, which pysleep/io/recordings/edf.py and pysleep/io/resampling.py wrap. Arrays are handed over without a copy, and
 // the GIL is released while the library works.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>

@@ -8,26 +8,26 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from pysleep import ops as ops
     from pysleep.api import prepare as prepare
     from pysleep.api import pretrain as pretrain
-    from pysleep.data.scan import scan as scan
-    from pysleep.data.simulator import simulate as simulate
-    from pysleep.data.split import split as split
+    from pysleep.cohort.scan import scan as scan
+    from pysleep.cohort.split import split as split
     from pysleep.errors import InputError as InputError
     from pysleep.errors import InputWarning as InputWarning
     from pysleep.errors import SkippedNightWarning as SkippedNightWarning
     from pysleep.evaluation.finetune import finetune as finetune
     from pysleep.evaluation.probe import probe as probe
+    from pysleep.hypnogram import Hypnogram as Hypnogram
+    from pysleep.hypnogram.reading import read_events as read_events
+    from pysleep.hypnogram.reading import read_hypnogram as read_hypnogram
     from pysleep.inference.model import load as load
-    from pysleep.io.channel_names import channel_kind as channel_kind
-    from pysleep.io.edf import Channel as Channel
-    from pysleep.io.edf import Signal as Signal
-    from pysleep.io.edf import read_annotations as read_annotations
-    from pysleep.io.edf import read_epochs as read_epochs
-    from pysleep.io.edf import read_header as read_header
-    from pysleep.io.hypnogram import Hypnogram as Hypnogram
+    from pysleep.io.channels.names import channel_kind as channel_kind
+    from pysleep.io.recordings.edf import Channel as Channel
+    from pysleep.io.recordings.edf import Signal as Signal
+    from pysleep.io.recordings.edf import read_annotations as read_annotations
+    from pysleep.io.recordings.edf import read_epochs as read_epochs
+    from pysleep.io.recordings.edf import read_header as read_header
     from pysleep.io.resampling import Epocher as Epocher
     from pysleep.io.resampling import Resampler as Resampler
-    from pysleep.io.scoring import read_events as read_events
-    from pysleep.io.scoring import read_hypnogram as read_hypnogram
+    from pysleep.simulator import simulate as simulate
 
 # In a checkout the source folder shadows the installed one, which alone holds the extension and the kernels.
 __path__ = extend_path(__path__, __name__)
@@ -37,20 +37,20 @@ _HOMES = {
     "InputError": "errors",
     "InputWarning": "errors",
     "SkippedNightWarning": "errors",
-    "Channel": "io.edf",
-    "Signal": "io.edf",
-    "read_annotations": "io.edf",
-    "read_epochs": "io.edf",
-    "read_header": "io.edf",
+    "Channel": "io.recordings.edf",
+    "Signal": "io.recordings.edf",
+    "read_annotations": "io.recordings.edf",
+    "read_epochs": "io.recordings.edf",
+    "read_header": "io.recordings.edf",
     "Epocher": "io.resampling",
     "Resampler": "io.resampling",
-    "channel_kind": "io.channel_names",
-    "Hypnogram": "io.hypnogram",
-    "read_hypnogram": "io.scoring",
-    "read_events": "io.scoring",
-    "scan": "data.scan",
-    "split": "data.split",
-    "simulate": "data.simulator",
+    "channel_kind": "io.channels.names",
+    "Hypnogram": "hypnogram",
+    "read_hypnogram": "hypnogram.reading",
+    "read_events": "hypnogram.reading",
+    "scan": "cohort.scan",
+    "split": "cohort.split",
+    "simulate": "simulator",
     "load": "inference.model",
     "prepare": "api",
     "pretrain": "api",

@@ -6,21 +6,21 @@ from typing import Any
 
 import pandas as pd
 
+from pysleep.cohort.scan import scan
 from pysleep.data.cache import Prepared, prepare_cache
-from pysleep.data.scan import scan
 from pysleep.devices import Device, pick_device
 from pysleep.errors import InputError
 from pysleep.files import user_path
 from pysleep.inference.model import Model, load
 from pysleep.inference.subjects import SeenSubjects
-from pysleep.io.derivations import MADE_FROM
-from pysleep.io.montage import SOURCES, UNUSED
+from pysleep.io.channels.montage import SOURCES, UNUSED
+from pysleep.io.derived.derivations import MADE_FROM
 from pysleep.recipes import configure, reconfigure
 from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.pretraining import Pretraining, weights_digest
 from pysleep.recipes.recipe import Recipe
 from pysleep.training.curves import plot_curves
 from pysleep.training.distributed import join_ranks, on_first_rank, require_agreement
-from pysleep.training.pretraining import Pretraining, weights_digest
 from pysleep.training.run_folder import RunFolder
 from pysleep.training.settings_file import read_settings
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pysleep.api import pretrain
-from pysleep.data.simulator import simulate
-from pysleep.data.split import split
+from pysleep.cohort.split import split
 from pysleep.errors import InputError
 from pysleep.evaluation.probe import probe
 from pysleep.evaluation.report import Report
-from pysleep.io.hypnogram import Hypnogram
-from pysleep.io.scoring import read_hypnogram
+from pysleep.hypnogram import Hypnogram
+from pysleep.hypnogram.reading import read_hypnogram
 from pysleep.progress import console
+from pysleep.simulator import simulate
 
 FOLDER = "pysleep-demo"
 PEOPLE, TEST_PEOPLE, HOURS, STEPS = 15, 5, 2.5, 200

@@ -215,7 +215,7 @@ def test_outputs_are_checked_before_inputs_are_read(run, line, existing):
     ],
 )
 def test_arguments_are_checked_before_the_cohort_is_scanned(run, project, monkeypatch, line, words):
-    monkeypatch.setattr("pysleep.data.scan.gather", lambda _: pytest.fail("scanned"))
+    monkeypatch.setattr("pysleep.cohort.scan.gather", lambda _: pytest.fail("scanned"))
     status, _, err = run(*(word.format(psg=project / "psg", run=project / "run") for word in line.split()))
     assert status == 2
     assert words in err

@@ -22,10 +22,9 @@ import pytest
 import typer
 
 import pysleep
-from pysleep import api, demo
+from pysleep import api, demo, simulator
 from pysleep.cli import app, main
 from pysleep.cli.options import split_settings
-from pysleep.data import simulator
 from pysleep.evaluation import finetune as finetuning
 from pysleep.evaluation.tuning import TuningConfig
 from pysleep.inference.model import Model
@@ -205,7 +204,7 @@ def runnable(page):
 
 
 # Half an hour may hold no REM, and a step of training proves nothing about collapse.
-@pytest.mark.filterwarnings("ignore:No epoch of the whole cohort", "ignore::pysleep.training.health.CollapseWarning")
+@pytest.mark.filterwarnings("ignore:No epoch of the whole cohort", "ignore::pysleep.recipes.health.CollapseWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name)
 def test_examples_run(page, props, small, tmp_path, monkeypatch):
     code = "".join(block.code for block in runnable(page))

@@ -7,7 +7,8 @@ import pytest
 import pysleep
 
 PACKAGE = Path(__file__).parents[1] / "pysleep"
-LAYERS = ["io", "ops", "data", "models", "recipes", "training", "inference", "evaluation", "api", "demo", "cli"]
+LAYERS = ["tables", "io", "hypnogram", "cohort", "simulator", "data", "ops", "models", "training", "recipes"]
+LAYERS += ["inference", "evaluation", "api", "demo", "cli"]
 
 
 def imported_by(layer):

@@ -11,10 +11,10 @@ import scipy.signal
 import sleepecg
 from threadpoolctl import threadpool_limits
 
+from pysleep.cohort.scan import scan
 from pysleep.data.cache import clear_cache, prepare_cache
 from pysleep.data.normaliser import affine
-from pysleep.data.scan import scan
-from pysleep.io.breathing import BAND_HZ
+from pysleep.io.derived.breathing import BAND_HZ
 from pysleep.progress import console
 from tests.io.physiology import breathing, ecg_of, heartbeats, write_edf
 

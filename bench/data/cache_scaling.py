@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from pysleep.cohort.scan import scan
 from pysleep.data.cache import prepare_cache
-from pysleep.data.scan import scan
 from pysleep.progress import console
 from tests.io.physiology import polysomnogram, write_edf
 

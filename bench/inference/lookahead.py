@@ -15,7 +15,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import pysleep
 from bench.inference.setting import untrained_stager
-from pysleep.data.manifest import night_hypnogram
+from pysleep.cohort.manifest import night_hypnogram
 from pysleep.recipes import RECIPES
 
 NIGHTS = ("ucddb018", "ucddb022")

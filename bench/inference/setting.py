@@ -4,8 +4,8 @@ import time
 
 import torch
 
+from pysleep.hypnogram import STAGES
 from pysleep.inference.model import Model
-from pysleep.io.hypnogram import STAGES
 from pysleep.models.heads import Head, Output, Task
 from pysleep.recipes import configure
 

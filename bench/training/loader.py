@@ -15,7 +15,7 @@ import pysleep
 from pysleep.data.cache import prepare_cache
 from pysleep.progress import console
 from pysleep.recipes import RECIPES, configure
-from pysleep.training.pretraining import Pretraining
+from pysleep.recipes.pretraining import Pretraining
 
 NIGHTS = 40_000
 TARGET = 50_000

@@ -29,7 +29,7 @@ def simulate(
     Examples:
       pysleep simulate psg --people 12 --hours 2
     """
-    from pysleep.data import simulator
+    from pysleep import simulator
 
     manifest = simulator.simulate(folder, people, hours, sites, seed, nights_per_person, site_artefacts, overwrite)
     content = {"manifest": manifest, "nights": people * nights_per_person}
@@ -59,7 +59,7 @@ def scan(
       pysleep scan psg --channels ecg=none --channels 'site3:eeg=C4 - M1'
     """
     check_table_output(out, overwrite)
-    from pysleep.io.tables import write_table
+    from pysleep.tables.rows import write_table
 
     nights = options.read_cohort(
         data,
@@ -100,8 +100,8 @@ def split(
     """
     paths = {side: out / f"{side}.csv" for side in ("train", "test")}
     check_outputs(paths.values(), overwrite)
-    from pysleep.data.split import split as split_nights
-    from pysleep.io.tables import write_table
+    from pysleep.cohort.split import split as split_nights
+    from pysleep.tables.rows import write_table
 
     nights = options.read_cohort(data, metadata, channels, stage_codes=stage_codes)
     sides = split_nights(nights, int(test_size) if test_size.is_integer() else test_size, seed, stratify)
@@ -135,7 +135,7 @@ def cache(
 
 
 def _overview(nights: Any) -> str:
-    from pysleep.io.montage import SOURCES
+    from pysleep.io.channels.montage import SOURCES
 
     shown = nights[["subject", "site", "hours", *SOURCES]].dropna(axis=1, how="all").round({"hours": 1})
     shown.insert(0, "night", short_paths(nights["path"]))

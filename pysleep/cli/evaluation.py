@@ -130,7 +130,7 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
     from pysleep.evaluation import report as reports
     from pysleep.inference import storage
     from pysleep.inference.model import load
-    from pysleep.io.tables import write_table
+    from pysleep.tables.rows import write_table
 
     out, save_model, predictions, overwrite = (
         given[name] for name in ("out", "save_model", "predictions", "overwrite")

@@ -54,7 +54,7 @@ def examples(*lines: str) -> str:
 
 
 def read_cohort(data: Sequence[str], metadata: str | None, channels: Sequence[str] | None, **options: Any) -> Any:
-    from pysleep.data.scan import scan
+    from pysleep.cohort.scan import scan
 
     return scan(data[0] if len(data) == 1 else data, metadata, channels_by_site(channels), **options)
 

@@ -50,7 +50,7 @@ def score(
     check_table_output(summary, overwrite)
     from pysleep.inference.batch import score_files
     from pysleep.inference.model import load
-    from pysleep.io.tables import write_table
+    from pysleep.tables.rows import write_table
 
     nights = score_files(
         load(model, device),

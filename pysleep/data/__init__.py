@@ -1,1 +1,1 @@
-"""Cohorts: manifests, splits, the cache, the normaliser, window sampling, the simulator."""
+"""The cache, the normaliser, windows and batches."""

@@ -14,18 +14,18 @@ import pandas as pd
 from joblib import cpu_count
 from rich.filesize import decimal
 
+from pysleep.cohort.repairs import tell_repairs
+from pysleep.cohort.scan import row_overrides
+from pysleep.cohort.workers import in_workers
 from pysleep.data.cache_entry import Entry, Outcome, describe, fill, find_entry
 from pysleep.data.cache_folder import cache_folder, cache_info, clear_cache, make_room
 from pysleep.data.night_file import Summary, map_night, night_bytes
 from pysleep.data.normaliser import Track
-from pysleep.data.repairs import tell_repairs
-from pysleep.data.scan import row_overrides
-from pysleep.data.workers import in_workers
 from pysleep.errors import InputError, SkippedNightWarning
+from pysleep.io.channels.montage import SOURCES
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.derivations import MADE_FROM, check_rates
-from pysleep.io.montage import SOURCES
-from pysleep.io.recordings import is_raw
+from pysleep.io.derived.derivations import MADE_FROM, check_rates
+from pysleep.io.recordings.opening import is_raw
 from pysleep.progress import console, progress_bar
 
 __all__ = ["Prepared", "cache_info", "clear_cache", "prepare_cache"]

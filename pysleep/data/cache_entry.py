@@ -14,8 +14,8 @@ from pysleep.data.cache_folder import unwritable
 from pysleep.data.night_file import Summary, read_summary, write_night
 from pysleep.data.normaliser import make_track
 from pysleep.errors import InputError
-from pysleep.io.mne_recording import MneRecording
-from pysleep.io.recordings import is_raw, source_files
+from pysleep.io.recordings.mne_recording import MneRecording
+from pysleep.io.recordings.opening import is_raw, source_files
 from pysleep.io.signals import read_signals
 
 # Raise this with any change to the file layout, or to the values that a recording gives.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pysleep.data.normaliser import Track
-from pysleep.io.edf import to_half
+from pysleep.io.recordings.edf import to_half
 
 _HEADER_BYTES = 2048
 _ALIGNMENT = 64

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pysleep.errors import InputError
+from pysleep.hypnogram.reading import read_events
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.recordings import open_recording
-from pysleep.io.scoring import read_events
+from pysleep.io.recordings.opening import open_recording
 
 _BREATHING_EVENT = re.compile("(?:a|hypo)pno?ea", re.IGNORECASE)
 _WORD_EDGE = r"(?:(?<![a-z])|(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"  # also inside ObstructiveApnea

@@ -11,10 +11,9 @@ import pandas as pd
 from pysleep.errors import InputError
 from pysleep.evaluation.metrics import PEOPLE_FOR_INTERVAL, Scores, interval
 from pysleep.evaluation.outcome import LOWER_IS_BETTER, Outcome, headline_metrics
-from pysleep.files import user_path
+from pysleep.files import new_file, user_path
 from pysleep.inference.model import Model
-from pysleep.io.files import new_file
-from pysleep.io.tables import write_table
+from pysleep.tables.rows import write_table
 
 FILES = ("report.json", "metrics.csv", "curves.csv", "report.html")
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pysleep.cohort.scan import scan
+from pysleep.cohort.split import require_separate, subject_groups
 from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.data.normaliser import Track
-from pysleep.data.scan import scan
-from pysleep.data.split import require_separate, subject_groups
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.evaluation.methods import LinearProbe, frozen_probe
 from pysleep.evaluation.splits import Labelled, Split

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pysleep.data.manifest import night_hypnogram
-from pysleep.data.repairs import tell_repairs
+from pysleep.cohort.manifest import night_hypnogram
+from pysleep.cohort.repairs import tell_repairs
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.evaluation.events import EventReader
-from pysleep.io.hypnogram import STAGES
-from pysleep.io.tables import column_key, is_missing, to_number
+from pysleep.hypnogram import STAGES
 from pysleep.models.heads import Output, Task
 from pysleep.progress import progress_bar
+from pysleep.tables.rows import column_key, is_missing, to_number
 
 # The class of each of W, N1, N2, N3 and REM.
 STAGE_TARGETS = {

@@ -16,9 +16,10 @@ from pysleep.evaluation.methods import Fitted, Learner, LinearProbe, Predictions
 from pysleep.evaluation.splits import Split
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
-from pysleep.recipes.config import Count, Rate, TrainingConfig, Whole
-from pysleep.recipes.recipe import Objective, Recipe
+from pysleep.recipes.recipe import Recipe
+from pysleep.training.config import Count, Rate, TrainingConfig, Whole
 from pysleep.training.loop import train
+from pysleep.training.objective import Objective
 
 _HELD_OUT_FOLDS = 4
 _MOST_HELD_OUT_NIGHTS = {"stage": 24, "event": 24, "night": 200}

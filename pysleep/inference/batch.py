@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pysleep.data.cohort.columns import object_column
-from pysleep.data.cohort.discovery import gather
+from pysleep.cohort.columns import object_column
+from pysleep.cohort.discovery import gather
 from pysleep.errors import InputError, SkippedNightWarning
-from pysleep.files import user_path
+from pysleep.files import FilePath, new_file, user_path
+from pysleep.hypnogram import Hypnogram
 from pysleep.inference.model import Modalities, Model, check_embedding
-from pysleep.io.files import FilePath, new_file
-from pysleep.io.hypnogram import Hypnogram
-from pysleep.io.montage import Overrides, check_overrides
-from pysleep.io.tables import write_table
+from pysleep.io.channels.montage import Overrides, check_overrides
 from pysleep.progress import progress_bar
+from pysleep.tables.rows import write_table
 
 TABLE_FORMATS = ("tsv", "csv")
 HYPNOGRAM_FORMATS = (*TABLE_FORMATS, "edf", "png", "pdf", "svg")

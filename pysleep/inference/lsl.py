@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pysleep.errors import InputError
+from pysleep.inference.live.ward import Stream
 from pysleep.inference.model import Modalities, Model
 from pysleep.inference.results import LiveEpoch
-from pysleep.inference.ward import Stream
-from pysleep.io.array_recording import exact_rate
-from pysleep.io.edf import Channel
-from pysleep.io.montage import Overrides
+from pysleep.io.channels.montage import Overrides
+from pysleep.io.recordings.array_recording import exact_rate
+from pysleep.io.recordings.edf import Channel
 
 # Time stamps jitter and clocks drift. Samples that are stamped this much later than their count says follow a gap.
 LATE_SECONDS = 1.0

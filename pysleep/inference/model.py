@@ -15,15 +15,15 @@ from pysleep.data.normaliser import Track
 from pysleep.devices import Device, pick_device
 from pysleep.errors import InputError, InputWarning
 from pysleep.files import user_path
-from pysleep.inference.bed import PATIENCE, Inputs
 from pysleep.inference.features import Encoded, Features, encode_tracks, epoch_features
+from pysleep.inference.live.bed import PATIENCE, Inputs
+from pysleep.inference.live.ward import Stream, Ward
 from pysleep.inference.nights import open_night, read_tracks
 from pysleep.inference.results import Prediction, fuse, prediction
 from pysleep.inference.storage import read_model, write_model
 from pysleep.inference.subjects import SeenSubjects
-from pysleep.inference.ward import Stream, Ward
-from pysleep.io.montage import Overrides
-from pysleep.io.recordings import Recording
+from pysleep.io.channels.montage import Overrides
+from pysleep.io.recordings.opening import Recording
 from pysleep.models.heads import Head
 from pysleep.ops.check import require_correct_kernels
 from pysleep.recipes.config import RecipeConfig

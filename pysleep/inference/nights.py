@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from pysleep.cohort.scan import row_overrides
 from pysleep.data.normaliser import Track, make_track
-from pysleep.data.scan import row_overrides
 from pysleep.errors import InputError
+from pysleep.io.channels.montage import Overrides, check_overrides
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.edf import Channel
-from pysleep.io.montage import Overrides, check_overrides
-from pysleep.io.recordings import Recording, open_recording
+from pysleep.io.recordings.edf import Channel
+from pysleep.io.recordings.opening import Recording, open_recording
 from pysleep.io.signals import read_signals
 
 

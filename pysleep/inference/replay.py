@@ -11,9 +11,9 @@ import numpy as np
 from pysleep.errors import InputError, InputWarning
 from pysleep.inference.model import Modalities, Model
 from pysleep.inference.nights import open_night
-from pysleep.io.edf import Signal, microvolts_per_unit
-from pysleep.io.montage import SOURCES, Overrides, choose_montage, describe
-from pysleep.io.recordings import Recording
+from pysleep.io.channels.montage import SOURCES, Overrides, choose_montage, describe
+from pysleep.io.recordings.edf import Signal, microvolts_per_unit
+from pysleep.io.recordings.opening import Recording
 
 _BLOCK_SECONDS = 600  # read at a time
 

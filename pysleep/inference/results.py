@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pysleep.hypnogram import UNSCORED, Hypnogram
+from pysleep.hypnogram.exports import PROBABILITY_PREFIX
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.hypnogram import UNSCORED, Hypnogram
-from pysleep.io.hypnogram.exports import PROBABILITY_PREFIX
 from pysleep.models.fusion import masked_mean
 from pysleep.models.heads import Task
 

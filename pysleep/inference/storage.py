@@ -11,10 +11,9 @@ from torch import nn
 
 from pysleep.data.normaliser import ABSOLUTE_SCALES, TRAILING_EPOCHS
 from pysleep.errors import InputError
-from pysleep.files import replacing
+from pysleep.files import read_bytes, replacing
 from pysleep.inference.subjects import SeenSubjects
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.files import read_bytes
 from pysleep.models.heads import Head, Output, Task
 from pysleep.recipes import find_recipe
 from pysleep.recipes.recipe import CLIP, Recipe

@@ -1,1 +1,1 @@
-"""Files to arrays: recordings, channel names, hypnograms. No torch."""
+"""Recordings to named signals. No torch."""

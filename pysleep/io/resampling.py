@@ -6,8 +6,8 @@ import numpy as np
 
 from pysleep import _core
 from pysleep.errors import InputError
-from pysleep.io.edf import Channel
 from pysleep.io.exact import Number, parts
+from pysleep.io.recordings.edf import Channel
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

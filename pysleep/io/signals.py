@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pysleep.errors import InputError, InputWarning
+from pysleep.io.channels.montage import Overrides, choose_channels, choose_montage
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.derivations import Derivation, check_rates, derivations
-from pysleep.io.edf import Channel, Epochs, Signal, microvolts_per_unit
-from pysleep.io.montage import Overrides, choose_channels, choose_montage
-from pysleep.io.recordings import Recording, open_recording
+from pysleep.io.derived.derivations import Derivation, check_rates, derivations
+from pysleep.io.recordings.edf import Channel, Epochs, Signal, microvolts_per_unit
+from pysleep.io.recordings.opening import Recording, open_recording
 from pysleep.io.resampling import Epocher
 
 Finished = tuple[np.ndarray, np.ndarray]  # epochs, valid

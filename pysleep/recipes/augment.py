@@ -6,7 +6,7 @@ from torch import Tensor
 from pysleep.data.batch import Batch
 from pysleep.data.normaliser import ABSOLUTE_SCALES
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.recipes import ranks
+from pysleep.training import ranks
 
 
 def shift_in_time(windows: Tensor, seconds: float) -> Tensor:

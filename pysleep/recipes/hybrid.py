@@ -20,11 +20,12 @@ from pysleep.models.encoders import PatchEncoder
 from pysleep.models.summaries import CONTEXT_WIDTH, FAST_BANDS_HZ, SLOW_BANDS_PER_EPOCH
 from pysleep.models.summary_tower import SummaryEncoder, SummaryTower, context_of
 from pysleep.ops import masked_l1, weighted_info_nce
-from pysleep.recipes import ranks
 from pysleep.recipes.augment import jitter_gain, regrid, span_mask
-from pysleep.recipes.config import Count, Positive, Rate, RecipeConfig, Share, Weight
+from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.losses import between_groups, reconstruct, within_groups
 from pysleep.recipes.recipe import FAST_SIGNALS, NINE_SIGNALS, Recipe, systems
+from pysleep.training import ranks
+from pysleep.training.config import Count, Positive, Rate, Share, Weight
 
 
 @dataclass(frozen=True, kw_only=True)

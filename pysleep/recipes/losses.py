@@ -9,8 +9,8 @@ from torch import Tensor
 from pysleep.data.batch import Batch
 from pysleep.models.fusion import masked_mean
 from pysleep.ops import masked_l1, weighted_info_nce
-from pysleep.recipes import ranks
-from pysleep.recipes.config import Positive, Weight
+from pysleep.training import ranks
+from pysleep.training.config import Positive, Weight
 
 
 def contrast(

@@ -16,9 +16,10 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.models.encoders import projection_head
 from pysleep.models.temporal import TemporalModel
 from pysleep.recipes.augment import span_mask
-from pysleep.recipes.config import Count, Positive, RecipeConfig, Share, Weight, Whole
+from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.losses import between_groups, contrast, reconstruct, within_groups
 from pysleep.recipes.recipe import CNS, FAST_SIGNALS, Recipe, systems
+from pysleep.training.config import Count, Positive, Share, Weight, Whole
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from pysleep.data.batch import Batch
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.models.encoders import PatchEncoder, PatchSpec
 from pysleep.models.fusion import masked_mean
-from pysleep.models.roformer import Layer
 from pysleep.recipes.augment import shift_in_time
 from pysleep.recipes.config import RecipeConfig
+from pysleep.training.objective import Objective
 
 CNS = ("eeg", "eog", "emg")
 FAST_SIGNALS = (*CNS, "ecg")
@@ -22,17 +22,6 @@ NINE_SIGNALS = (*FAST_SIGNALS, "airflow", "belt", "spo2", "ibi", "resp")
 CLIP = 30.0
 # On a CPU, this many epochs at a time keep the encoder's activations in the cache.
 CPU_CHUNK = 64
-
-
-class Objective(nn.Module):
-    """Anything that the training loop can train: `forward(batch)` gives named scalars, one of them "loss"."""
-
-    @property
-    def uses_kernels(self) -> bool:
-        return any(isinstance(module, Layer) and module.spec.backend != "torch" for module in self.modules())
-
-    def begin_step(self, step: int) -> None:
-        """Called before each optimiser step, for objectives that change as training goes on."""
 
 
 class Recipe(Objective, ABC):

@@ -17,10 +17,11 @@ from pysleep.errors import InputError
 from pysleep.models.encoders import MLPTokenizer, projection_head
 from pysleep.models.fusion import masked_mean
 from pysleep.models.roformer import RoFormer
-from pysleep.recipes import ranks
-from pysleep.recipes.config import Count, Positive, RecipeConfig, Share
+from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.losses import DashSettings, contrast, dash_log_weight
 from pysleep.recipes.recipe import NINE_SIGNALS, Recipe
+from pysleep.training import ranks
+from pysleep.training.config import Count, Positive, Share
 
 
 @dataclass(frozen=True, kw_only=True)

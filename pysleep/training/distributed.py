@@ -9,7 +9,7 @@ import torch
 from torch import distributed as dist
 
 from pysleep.errors import InputError
-from pysleep.recipes import ranks
+from pysleep.training import ranks
 
 T = TypeVar("T")
 

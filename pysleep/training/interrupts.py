@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pysleep.recipes import ranks
+from pysleep.training import ranks
 
 
 @contextmanager

@@ -10,12 +10,12 @@ from pysleep.errors import InputError
 from pysleep.ops.backend import device_obstacle
 from pysleep.ops.check import require_correct_kernels
 from pysleep.progress import console, progress_bar
-from pysleep.recipes import ranks
-from pysleep.recipes.config import TrainingConfig
-from pysleep.recipes.recipe import Objective
+from pysleep.training import ranks
+from pysleep.training.config import TrainingConfig
 from pysleep.training.distributed import largest
 from pysleep.training.interrupts import exit_for, postponed_signals
 from pysleep.training.meter import Meter
+from pysleep.training.objective import Objective
 from pysleep.training.prefetch import Sampler, batches_on
 from pysleep.training.run_folder import Checkpoint, Record, RunFolder
 from pysleep.training.step import Stepper, seed_torch

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pysleep.errors import InputError
-from pysleep.recipes import ranks
+from pysleep.training import ranks
 from pysleep.training.run_folder import Record
 
 MOST_SKIPPED_IN_A_ROW = 10

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from pysleep.errors import InputError
 from pysleep.files import check_folder, replacing
-from pysleep.recipes import ranks
+from pysleep.training import ranks
 from pysleep.training.distributed import on_first_rank
 
 Record = dict[str, float]

@@ -10,9 +10,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from pysleep.data.batch import Batch
 from pysleep.devices import has_bf16
-from pysleep.recipes import ranks
-from pysleep.recipes.config import TrainingConfig
-from pysleep.recipes.recipe import Objective
+from pysleep.training import ranks
+from pysleep.training.config import TrainingConfig
+from pysleep.training.objective import Objective
 
 
 class Stepper:

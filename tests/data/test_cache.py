@@ -17,11 +17,11 @@ import pytest
 import wfdb
 from filelock import FileLock
 
+from pysleep.cohort.scan import scan
 from pysleep.data import cache_entry, night_file
 from pysleep.data.cache import cache_info, clear_cache, prepare_cache
 from pysleep.data.night_file import read_summary
 from pysleep.data.normaliser import affine, make_track
-from pysleep.data.scan import scan
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.signals import read_signals
 from tests.io.physiology import polysomnogram, write_edf

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import pysleep
-from pysleep.data.manifest import night_hypnogram
+from pysleep.cohort.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning
 from pysleep.evaluation import targets
 from pysleep.evaluation.events import mark_epochs

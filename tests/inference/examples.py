@@ -6,9 +6,9 @@ import edfio
 import numpy as np
 import torch
 
+from pysleep.hypnogram import STAGES
 from pysleep.inference.model import Model
-from pysleep.io.edf import Channel
-from pysleep.io.hypnogram import STAGES
+from pysleep.io.recordings.edf import Channel
 from pysleep.models.heads import Head, Output, Task
 from pysleep.recipes import configure
 from tests.io.physiology import breathing, ecg_of, heartbeats, write_edf

@@ -7,7 +7,7 @@ import pytest
 
 import pysleep
 from pysleep import InputError, InputWarning
-from pysleep.io.hypnogram.classes import CLASS_SETS
+from pysleep.hypnogram.classes import CLASS_SETS
 from pysleep.models.heads import Output, Task
 from tests.inference.examples import APNEA, EPOCHS, PER_NIGHT, make_signals, model_of
 from tests.io.physiology import write_edf

@@ -5,7 +5,7 @@ from fractions import Fraction
 import edfio
 import numpy as np
 
-from pysleep.io.edf import Channel
+from pysleep.io.recordings.edf import Channel
 
 
 def heartbeats(seconds, mean=0.9, seed=0):

@@ -13,16 +13,16 @@ import openpyxl
 import pytest
 import wfdb
 
-from pysleep.data.manifest import read_manifest
+from pysleep.cohort.manifest import read_manifest
 from pysleep.errors import InputError
-from pysleep.io.edf import read_annotations, read_epochs
-from pysleep.io.hypnogram import Hypnogram
-from pysleep.io.scoring import read_events, read_hypnogram
+from pysleep.hypnogram import Hypnogram
+from pysleep.hypnogram.reading import read_events, read_hypnogram
+from pysleep.io.recordings.edf import read_annotations, read_epochs
 from pysleep.io.signals import read_signals
-from tests.data.test_manifest import CLEAN
+from tests.cohort.test_manifest import CLEAN
+from tests.hypnogram.files import recording, write
+from tests.hypnogram.test_formats import SAME_NIGHT
 from tests.io.edf_files import Stored, annotation_signal, noise, write_edf
-from tests.io.scoring.files import recording, write
-from tests.io.scoring.test_formats import SAME_NIGHT
 
 pytestmark = pytest.mark.filterwarnings("ignore::pysleep.errors.InputWarning")
 

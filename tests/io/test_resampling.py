@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pysleep import _core
 from pysleep.errors import InputError
-from pysleep.io.edf import Channel, Signal, read_epochs, read_header
+from pysleep.io.recordings.edf import Channel, Signal, read_epochs, read_header
 from pysleep.io.resampling import Epocher, Resampler
 from tests.io.edf_files import Stored, noise, write_edf
 from tests.io.filter_response import measure_response, resample, simd_path

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pysleep.errors import InputError
-from pysleep.io.edf import Channel, read_header
+from pysleep.io.recordings.edf import Channel, read_header
 from pysleep.io.signals import SignalStream, read_signals
 from tests.io.physiology import channels_of, polysomnogram, write_edf
 

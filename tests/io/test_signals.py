@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pysleep.errors import InputError, InputWarning
-from pysleep.io.edf import Signal, read_epochs
+from pysleep.io.recordings.edf import Signal, read_epochs
 from pysleep.io.signals import read_signals
 from tests.io.physiology import breathing, heartbeats, polysomnogram, true_intervals, write_edf
 

@@ -14,7 +14,7 @@ every_recipe = pytest.mark.parametrize("recipe", RECIPES)
 @pytest.fixture
 def fixed_draws(monkeypatch):
     """Random draws depend on a batch's shape, so they are fixed where batches of two shapes are compared."""
-    monkeypatch.setattr("pysleep.recipes.ranks.uniform", lambda *shape, device: torch.full(shape, 0.7, device=device))
+    monkeypatch.setattr("pysleep.training.ranks.uniform", lambda *shape, device: torch.full(shape, 0.7, device=device))
 
 
 def parameters(recipe, size):

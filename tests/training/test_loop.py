@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from pysleep import InputError
-from pysleep.recipes.config import TrainingConfig
-from pysleep.recipes.recipe import Objective
+from pysleep.training.config import TrainingConfig
 from pysleep.training.loop import train
+from pysleep.training.objective import Objective
 from pysleep.training.prefetch import THREADS, ahead
 from pysleep.training.run_folder import RunFolder
 from pysleep.training.step import Stepper

@@ -11,10 +11,10 @@ import torch
 
 import pysleep
 from pysleep import InputError, InputWarning
-from pysleep.io.montage import SOURCES
+from pysleep.io.channels.montage import SOURCES
 from pysleep.recipes import DEFAULT_RECIPE, configure
-from pysleep.training.health import CollapseWarning, spread_and_rank
-from pysleep.training.pretraining import FEWEST_STEPS, Pretraining
+from pysleep.recipes.health import CollapseWarning, spread_and_rank
+from pysleep.recipes.pretraining import FEWEST_STEPS, Pretraining
 from tests.training.runs import CPU, assert_identical, contents, every_recipe, short_run, weights
 
 
@@ -172,7 +172,7 @@ def test_defaults_fit_the_cohort(nights):
 
 
 def test_the_default_batch_shrinks_to_fit_the_memory(nights, monkeypatch):
-    monkeypatch.setattr("pysleep.training.pretraining.CPU_ACTIVATION_BYTES", 20 << 20)
+    monkeypatch.setattr("pysleep.recipes.pretraining.CPU_ACTIVATION_BYTES", 20 << 20)
     assert planned(nights).config.batch_size == 3
     assert planned(nights, batch_size=64).config.batch_size == 64
 

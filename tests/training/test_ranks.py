@@ -18,7 +18,8 @@ from torch.testing import assert_close
 
 import pysleep
 from pysleep import InputError
-from pysleep.recipes import RECIPES, ranks
+from pysleep.recipes import RECIPES
+from pysleep.training import ranks
 from pysleep.training.run_folder import RunFolder
 from pysleep.training.step import Stepper
 from tests.recipes.batches import people, random_batch, tiny_network

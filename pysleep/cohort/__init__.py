@@ -1,0 +1,1 @@
+"""Cohorts: finding recordings, pairing their hypnograms, telling people apart, joining sheets, and splitting."""

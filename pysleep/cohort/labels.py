@@ -1,0 +1,126 @@
+"""The columns that say where a night's stages are and how to read them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pysleep.cohort.columns import as_text, is_scanned, texts
+from pysleep.cohort.discovery import Part
+from pysleep.cohort.pairing import Pairing, implied_codes, pair_scoring
+from pysleep.cohort.settings import values_by_site
+from pysleep.cohort.survey import holds_stages, scoring_problem
+from pysleep.progress import progress_bar
+
+# Reading the scoring of thousands of nights takes minutes, and what holds for a whole site shows in a few.
+_SAMPLE = 50
+_FIRST_RECORDS = 120
+
+
+def find_scoring(part: Part) -> list[Pairing | None]:
+    """What lies beside each recording, or None where the table has settled that the night is not scored."""
+    table = part.table
+    if "hypnogram" not in table:
+        return _search(table["path"].tolist(), part.folder)
+    if not is_scanned(table):
+        return [Pairing()] * len(table)
+    # An ambiguity that an earlier scan met stands until the user names a file.
+    earlier = zip(texts(table, "hypnogram"), texts(table, "scoring_problem"), strict=True)
+    pairings = [Pairing(problem=problem) if problem and not file else None for file, problem in earlier]
+    if "hours" not in table:
+        return pairings
+    # A row with no length was added since, or could not be read then.
+    added = _search(table["path"].where(table["hours"].isna()).tolist(), None)
+    return [pairing or found for pairing, found in zip(pairings, added, strict=True)]
+
+
+def _search(recordings: list[Any], folder: Path | None) -> list[Pairing | None]:
+    paths = list(dict.fromkeys(Path(cell) for cell in recordings if isinstance(cell, str)))
+    found = dict(zip(paths, pair_scoring(paths, folder), strict=True))
+    return [found[Path(cell)] if isinstance(cell, str) else None for cell in recordings]
+
+
+def add_hypnograms(table: pd.DataFrame, pairings: list[Pairing | None], every: bool, progress: bool) -> None:
+    """Fill in `hypnogram` where none is given, from beside the recording or else from inside it."""
+    files, paths, problems = texts(table, "hypnogram"), table["path"].tolist(), texts(table, "problem")
+    sites = table["site"].tolist()
+    causes: list[str | None] = [None] * len(table)
+
+    def look_inside(row: int, records: int | None = None) -> bool:
+        if found := holds_stages(paths[row], records):
+            files[row], causes[row] = paths[row], None
+        return found
+
+    unpaired: dict[str, list[int]] = defaultdict(list)
+    for row, pairing in enumerate(pairings):
+        if not pairing or files[row]:
+            continue
+        files[row], causes[row] = pairing.hypnogram, pairing.problem
+        can_hold_stages = not problems[row] and isinstance(paths[row], str)
+        if not files[row] and can_hold_stages and not look_inside(row, _FIRST_RECORDS):
+            unpaired[sites[row]].append(row)
+    # Stages that start later show only in a pass over the whole file.
+    _sample_first(unpaired.values(), look_inside, every, progress, "Looking for stages")
+    table["hypnogram"], table["scoring_problem"] = files, causes
+
+
+def add_stage_settings(table: pd.DataFrame, stage_codes: Any, stage_column: Any) -> None:
+    sites, files = table["site"].tolist(), texts(table, "hypnogram")
+    for name, value in (("stage_codes", stage_codes), ("stage_column", stage_column)):
+        of_site = values_by_site(value, sites, name)
+        cells = table.get(name, [None] * len(table))
+        table[name] = [_as_setting(of_site[site]) or _as_setting(cell) for site, cell in zip(sites, cells, strict=True)]
+    table["stage_codes"] = [
+        codes or (implied_codes(Path(path), Path(file)) if file and isinstance(path, str) else None)
+        for codes, path, file in zip(texts(table, "stage_codes"), table["path"], files, strict=True)
+    ]
+
+
+def _as_setting(value: Any) -> str | None:
+    """Text, so that a mapping of codes survives being saved as CSV."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{code}={'?' if stage is None else stage}" for code, stage in value.items())
+    return as_text(value) or None
+
+
+def check_scoring(table: pd.DataFrame, every: bool, progress: bool) -> None:
+    """Fill in `scoring_problem` from a sample of each kind of hypnogram, or from all where one of those fails."""
+    files, causes, problems = texts(table, "hypnogram"), texts(table, "scoring_problem"), texts(table, "problem")
+    settings = {name: texts(table, name) for name in ("hypnogram", "stage_codes", "stage_column", "stage_start")}
+    paths = table["path"].tolist()
+    kinds: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
+    for row, file in enumerate(files):
+        if file and not os.path.isfile(file):  # noqa: PTH113 (Path's own raises on too long a name)
+            causes[row] = f"{file}: no such file"
+        elif file and not problems[row]:
+            kinds[Path(file).suffix, settings["stage_codes"][row], settings["stage_column"][row]].append(row)
+
+    def fails(row: int) -> bool:
+        causes[row] = scoring_problem(paths[row], {name: cells[row] for name, cells in settings.items()})
+        return causes[row] is not None
+
+    _sample_first(kinds.values(), fails, every, progress, "Reading scoring")
+    table["scoring_problem"] = causes
+
+
+def _sample_first(
+    groups: Iterable[list[int]], test: Callable[[int], bool], every: bool, progress: bool, title: str
+) -> None:
+    """Test a sample of each group's rows, and the rest too if any of the sample passes."""
+
+    def run(rows: list[int]) -> bool:
+        passed = False
+        with progress_bar(title, len(rows), show=progress and len(rows) > _SAMPLE) as advance:
+            for row in rows:
+                passed |= test(row)
+                advance()
+        return passed
+
+    for rows in groups:
+        count = len(rows) if every else min(len(rows), _SAMPLE)
+        sample = [rows[at * len(rows) // count] for at in range(count)]
+        if run(sample):
+            run(sorted(set(rows) - set(sample)))

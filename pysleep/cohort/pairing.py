@@ -1,0 +1,150 @@
+"""Which scoring file belongs to which recording."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from pysleep.cohort.naming import is_isruc, is_structure
+from pysleep.errors import InputError
+from pysleep.io.recordings.edf import read_header
+
+EDF_SUFFIXES = (".edf", ".bdf", ".rec")
+RECORDING_SUFFIXES = (*EDF_SUFFIXES, ".hea")
+# Best first, where one night is scored in several formats.
+SCORING_SUFFIXES = (".xml", ".edf", ".arousal", ".annot", ".eannot", ".hyp", ".tsv", ".csv", ".txt", ".xlsx")
+
+_STAGE_WORD = re.compile(r"(?:sleep)?(?:hypno(?:gram+e?)?s?|hyp|stages?|staging|scor(?:e[ds]?|ing|er[a-z]?\d*))|nsrr")
+_OTHER_WORD = re.compile(r"profusion|annot(?:ations?|s)?|events?|labels?|base|manual|consensus|final|30s")
+_FILLER_WORD = re.compile(r"psg|i?eeg|edf|sleep|raw|recording|signals?")
+_SCORING_FOLDER = re.compile(r"annot|scor|hypno|label|stag|xml|event", re.IGNORECASE)
+_SLEEP_EDF = re.compile(r"(s[ct][47]\d{3}[a-z])[a-z0-9]")
+_LEVELS_UP = 4
+
+
+@dataclass(frozen=True)
+class Pairing:
+    hypnogram: str | None = None
+    problem: str | None = None
+
+
+@dataclass
+class _Listing:
+    scoring: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    recordings: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    scoring_folders: list[Path] = field(default_factory=list)
+
+
+def pair_scoring(recordings: list[Path], root: Path | None) -> list[Pairing]:
+    """The scoring file of each recording, beside it or in a folder named for scoring.
+
+    `root` is a folder all of whose recordings are in the list. Only there can a name be known to be unique, which
+    it must be for `scoring/n1.txt` to be taken for `site_a/n1.edf`.
+    """
+    listing = cache(_list_folder)
+    namesakes = Counter(_key(path.stem) for path in recordings)
+
+    def pair(path: Path) -> Pairing:
+        key, beside = _key(path.stem), listing(path.parent)
+        found = beside.scoring.get(key, [])
+        if not found and is_isruc(path):  # two scorers; the first is the usual reference
+            found = beside.scoring.get(f"{key}_1") or beside.scoring.get(f"{key}_2", [])
+        if not found and len(beside.recordings) == 1:  # p01/p01.edf with p01/hypnogram.txt
+            found = beside.scoring.get("", [])
+        is_shared = False
+        for folder, fork in [] if found else mirrors(path.parent):
+            there = listing(folder)
+            is_safe = fork is None or (root is not None and fork.is_relative_to(root))
+            if is_safe and key in there.scoring and key not in there.recordings:
+                found, is_shared = there.scoring[key], fork is not None and namesakes[key] > 1
+                break
+        if len(beside.recordings.get(key, ())) > 1:  # n1_psg.edf and n1_eeg.edf
+            own = [file for file in found if file.name.startswith(path.stem)]
+            found, is_shared = own or found, is_shared or not own
+        if not found:
+            return Pairing()
+        best = min(found, key=_preference)
+        if is_shared:
+            return Pairing(problem=f"{best} fits several recordings; name each one's hypnogram in a manifest")
+        return Pairing(str(best))
+
+    @cache
+    def mirrors(folder: Path) -> list[tuple[Path, Path | None]]:
+        """Scoring folders that may mirror this one. One that could serve others too comes with their common parent."""
+        options = []
+        for above in (folder, *folder.parents)[:_LEVELS_UP]:
+            below = folder.parts[len(above.parts) :]
+            for scoring in listing(above).scoring_folders:
+                for cut in range(len(below) + 1):
+                    is_exact = all(map(_is_container, below[:cut]))
+                    options.append((scoring.joinpath(*below[cut:]), None if is_exact else above))
+        return sorted(options, key=lambda option: option[1] is not None)
+
+    return [pair(path) for path in recordings]
+
+
+def implied_codes(recording: Path, hypnogram: Path) -> str | None:
+    """The table of stage codes, where the names of the files show the cohort."""
+    if re.fullmatch(r"ucddb\d{3}_stage\.txt", hypnogram.name):
+        return "ucddb"
+    if is_isruc(recording) and re.fullmatch(rf"{recording.stem}_[12]\.txt", hypnogram.name):
+        return "nsrr"
+    return None
+
+
+def is_scoring_edf(path: Path) -> bool:
+    """Whether an EDF holds scoring alone. It is opened only if its name or a folder's suggests so."""
+    is_named = any(_STAGE_WORD.fullmatch(word) or _OTHER_WORD.fullmatch(word) for word in _words(path.stem))
+    is_named |= "predicted" in path.stem  # our own output: no recording, and its name pairs with none
+    if not is_named and not _SCORING_FOLDER.search("/".join(path.parts[-3:-1])):
+        return False
+    try:
+        return not read_header(path).channels
+    except (InputError, OSError):
+        return is_named and "nsrr" not in path.stem
+
+
+def _list_folder(folder: Path) -> _Listing:
+    listing = _Listing()
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:  # most mirrors do not exist
+        return listing
+    for entry in entries:
+        path = folder / entry.name
+        suffix = path.suffix.lower()
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            listing.scoring_folders += [path] if _SCORING_FOLDER.search(entry.name) else []
+        elif suffix in RECORDING_SUFFIXES and not (suffix == ".edf" and is_scoring_edf(path)):
+            listing.recordings[_key(path.stem)].add(path.stem)
+        elif suffix in SCORING_SUFFIXES:
+            listing.scoring[_key(path.stem)].append(path)
+    listing.scoring_folders.sort(key=lambda path: "nsrr" not in path.name)
+    return listing
+
+
+def _is_container(folder: str) -> bool:
+    """`edfs` may be left out of a mirror, but not `night2`: it tells two recordings of one name apart."""
+    return is_structure(folder) and bool(re.search(r"edf|psg|rec|raw|data|signal", folder, re.I)) and folder.isalpha()
+
+
+def _words(stem: str) -> list[str]:
+    return re.findall(r"[^\W_]+", stem.casefold())
+
+
+def _key(stem: str) -> str:
+    """What a recording's name and its scoring's have in common."""
+    patterns = (_STAGE_WORD, _OTHER_WORD, _FILLER_WORD)
+    key = "_".join(word for word in _words(stem) if not any(pattern.fullmatch(word) for pattern in patterns))
+    match = _SLEEP_EDF.fullmatch(key)  # the last letter names the scorer
+    return match[1] if match else key
+
+
+def _preference(path: Path) -> tuple[int, int, str]:
+    words = _words(path.stem)
+    says = 0 if any(map(_STAGE_WORD.fullmatch, words)) else 2 if {"event", "events"} & set(words) else 1
+    return says, SCORING_SUFFIXES.index(path.suffix.lower()), path.name

@@ -1,0 +1,142 @@
+"""What one night's files hold. Every verb scans its data, so the answers are remembered until a file changes."""
+
+import datetime
+import math
+import warnings
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import lru_cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pysleep.cohort.landmarks import Landmark, find_landmarks, holds_landmark
+from pysleep.cohort.manifest import night_hypnogram
+from pysleep.errors import InputError, InputWarning
+from pysleep.hypnogram import STAGES
+from pysleep.hypnogram.stage_names import stage_name
+from pysleep.io.channels.spot_checks import digest_recording, sample_recording
+from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.recordings.edf import Channel, read_annotations
+from pysleep.io.recordings.opening import is_raw, open_recording, source_files
+
+_Result = TypeVar("_Result")
+_REMEMBERED = 65_536
+_WITHHELD_DATE = datetime.date(1985, 1, 1)  # what an export writes in its place
+
+
+@dataclass(frozen=True)
+class Survey:
+    channels: tuple[Channel, ...] = ()
+    seconds: float = math.nan
+    start: Hashable = None
+    live: frozenset[int] = frozenset()
+    identity: Hashable | None = None
+    """Equal for two copies of a recording. It is no proof: `content` is."""
+    landmarks: tuple[Landmark, ...] = ()
+    repairs: tuple[str, ...] = ()
+    problem: str | None = None
+
+
+def _stamp(file: Any) -> tuple[int, ...]:
+    status = Path(file).stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Remember a function of a recording. A Raw can change unseen, so it is always looked at afresh."""
+    cached = lru_cache(_REMEMBERED)(lambda stamps, *arguments: function(*arguments))
+
+    @wraps(function)
+    def call(recording: Any, *arguments: Hashable) -> _Result:
+        if is_raw(recording):
+            return function(recording, *arguments)
+        return cached(tuple(map(_stamp, source_files(recording))), recording, *arguments)
+
+    return call
+
+
+def survey(recording: Any) -> Survey:
+    if not is_raw(recording) and not isinstance(recording, str):
+        return Survey(problem="the path is empty")
+    try:
+        return _survey(recording)
+    except (InputError, OSError) as error:
+        return Survey(problem=_cause(error))
+
+
+@_remembered
+def _survey(source: Any) -> Survey:
+    with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
+        recording = open_recording(source)
+    with _quietly():
+        header, sample = recording.header, sample_recording(recording)
+        landmarks = find_landmarks(recording, sample.live)
+    problem = None
+    if not header.channels:
+        problem = f"{recording.name} holds annotations and no signals"
+    elif header.duration < EPOCH_SECONDS:
+        problem = f"{recording.name} lasts {header.duration:g} s, less than one epoch"
+    # With no samples to go by, only the very same file is a copy.
+    identity = sample.fingerprint or (id(source) if is_raw(source) else Path(source).resolve())
+    repairs = tuple(str(warning.message) for warning in caught if warning.category is InputWarning)
+    start = header.start_date or _WITHHELD_DATE, header.start_time
+    return Survey(tuple(header.channels), header.duration, start, sample.live, identity, landmarks, repairs, problem)
+
+
+def content(recording: Any) -> Hashable:
+    """Equal only for recordings with the same samples throughout. One that cannot be read to its end equals none."""
+    try:
+        return _content(recording)
+    except (InputError, OSError):
+        return object()
+
+
+@_remembered
+def _content(source: Any) -> bytes:
+    with _quietly():
+        return digest_recording(open_recording(source))
+
+
+@_remembered
+def has_landmark(source: Any, live: frozenset[int], landmark: Landmark, delay: float) -> bool:
+    with _quietly(), suppress(InputError, OSError):
+        return holds_landmark(open_recording(source), live, landmark, delay)
+    return False
+
+
+@_remembered
+def holds_stages(path: str, records: int | None) -> bool:
+    """Whether an EDF+ recording has its stages among its own annotations, in so many records or in all."""
+    try:
+        with _quietly():
+            texts = {annotation.text for annotation in read_annotations(path, records)}
+    except InputError:  # WFDB
+        return False
+    stages = {text for text in texts if stage_name(text) in STAGES}
+    return len(stages) > 1 or any("stage" in text.lower() for text in stages)  # a lone "R" may be a technician's note
+
+
+def scoring_problem(recording: Any, settings: dict[str, str | None]) -> str | None:
+    """Why a night's stages cannot be read. `settings` are its cells that `night_hypnogram` needs, less the path."""
+    try:
+        return _scoring_problem(recording, tuple(settings.items()), _stamp(settings["hypnogram"]))
+    except (InputError, OSError) as error:
+        return _cause(error)
+
+
+@_remembered
+def _scoring_problem(recording: Any, settings: tuple[tuple[str, str | None], ...], _version: Hashable) -> str | None:
+    night = {"path": recording, **dict(settings)}
+    with _quietly():
+        stages = night_hypnogram(night).stages
+    return None if (stages >= 0).any() else f"{night['hypnogram']} scores no epoch of this recording"
+
+
+def _quietly() -> AbstractContextManager[object]:
+    """What reading has to warn of is told when the night is used."""
+    return warnings.catch_warnings(action="ignore", category=InputWarning)
+
+
+def _cause(error: Exception) -> str:
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)

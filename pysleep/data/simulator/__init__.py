@@ -1,5 +1,0 @@
-"""Simulated nights, written as real EDF+ files. They exercise the pipeline; they prove nothing about real sleep."""
-
-from pysleep.data.simulator.cohort import simulate
-
-__all__ = ["simulate"]

@@ -1,0 +1,47 @@
+"""EDF+ and BDF+ annotations, in the recording or beside it, and MNE's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pysleep.hypnogram.classes import CLASS_SETS
+from pysleep.hypnogram.entries import Clock, Entries, header_clock, is_placeholder
+from pysleep.hypnogram.exports import CLASSES_NOTE, MIDNIGHT_NOTE
+from pysleep.io.recordings.edf import read_annotations, read_header
+
+_CLASSES_BY_NOTE = {CLASSES_NOTE + " ".join(classes): classes for classes in CLASS_SETS}
+
+
+def is_edf(head: bytes) -> bool:
+    # A list of stages can start with 0 too, so the count of signals is checked as well as the version.
+    return head.startswith(b"\xffBIOSEMI") or (
+        len(head) >= 256 and head[:8].strip(b" \0") == b"0" and head[252:256].strip(b" \0").isdigit()
+    )
+
+
+def read_edf(path: Path) -> Entries:
+    header = read_header(path)
+    rows = [(annotation.onset, annotation.duration, annotation.text) for annotation in read_annotations(path)]
+    return _entries(str(path), rows, header_clock(header.start_time, header.start_date))
+
+
+def from_mne(annotations: Any) -> Entries:
+    origin = annotations.orig_time
+    rows = zip(annotations.onset, annotations.duration, map(str, annotations.description), strict=True)
+    return _entries("the MNE annotations", rows, origin and header_clock(origin.time(), origin.date()))
+
+
+def _entries(source: str, rows: Iterable[tuple[float, float, str]], clock: Clock | None) -> Entries:
+    rows = list(rows)
+    texts = {text for _, _, text in rows}
+    rows = [row for row in rows if row[2] != MIDNIGHT_NOTE and row[2] not in _CLASSES_BY_NOTE]
+    return Entries(
+        source,
+        [text.partition("@@")[0].strip() for _, _, text in rows],  # after @@ comes the channel that it was scored on
+        np.array([onset for onset, _, _ in rows], dtype=float),
+        np.array([duration or 0 for _, duration, _ in rows], dtype=float),
+        clock=None if is_placeholder(clock) and MIDNIGHT_NOTE not in texts else clock,
+        classes=next((classes for note, classes in _CLASSES_BY_NOTE.items() if note in texts), None),
+    )

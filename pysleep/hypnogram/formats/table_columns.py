@@ -1,0 +1,102 @@
+"""Which columns of a scoring table hold the times and which the stages."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from pysleep.errors import InputError
+from pysleep.hypnogram.exports import PROBABILITY_PREFIX
+from pysleep.hypnogram.stage_names import StageNames, stage_name
+from pysleep.tables.rows import HEADER_SEARCH_ROWS, MAX_COLUMNS, Rows, column_key, to_number
+
+# Headings less their units, accents and punctuation, the most trusted first.
+_HEADINGS = {
+    "onset": "onset recordingonset onsettime elapsed elapsedtime start starttime begin begintime from time clocktime "
+    "clock timestamp datetime timeofday seconds sec heurededebut debut heure anfangszeit startzeit beginn zeit inicio",
+    "duration": "duration dur length duree dauer duracion durata",
+    "end": "end endtime stop stoptime to heuredefin fin endzeit ende",
+    "date": "date startdate datum",
+    "epoch": "epoch epochs epochnumber epochno epochindex epoche epoque",
+    "event": "event annotation description trialtype label class name eventname eventconcept evenement ereignis "
+    "evento eventtype type text value",
+}
+_ROLES = {
+    heading: (role, rank) for role, headings in _HEADINGS.items() for rank, heading in enumerate(headings.split())
+}
+_STAGE_HEADING = re.compile(r"stag(e|ing)|hypno|stade|stadi|scorer|^score$|^scoring$")
+_UNIT = re.compile(r"[\s_\[(](s|secs?|seconds?|ms|msec|milliseconds?|min|mins|minutes?|h|hours?|samples?)[\])]?$")
+_UNIT_SECONDS = {"ms": 1e-3, "mil": 1e-3, "min": 60.0, "h": 3600.0}
+
+
+def find_header(rows: Rows, column: str | None) -> int | None:
+    """The first row that names two columns of a scoring table, or failing that a column of stages."""
+    wanted = column and column_key(column)
+    only_stages = None
+    for number, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+        roles = {"stage" if column_key(cell) == wanted else _role(cell)[0] for cell in set(row[:MAX_COLUMNS])} - {""}
+        if len(roles) > 1 and roles & {"onset", "epoch"}:
+            return number
+        if only_stages is None and "stage" in roles and row[1:] and not row[0].startswith("#"):
+            only_stages = number
+    return only_stages
+
+
+def columns_for(role: str, header: list[str]) -> list[int]:
+    positions = [position for position, heading in enumerate(header) if _role(heading)[0] == role]
+    return sorted(positions, key=lambda position: _role(header[position])[1])
+
+
+def is_stage_heading(text: str) -> bool:
+    return _role(text)[0] in ("stage", "event")
+
+
+def unit_seconds(heading: str, source: str) -> float:
+    """The seconds in one of a column's numbers, as in `Duration (min)`."""
+    match = _UNIT.search(heading.lower())
+    unit = match[1] if match else ""
+    if unit.startswith("sample"):
+        raise InputError(f"{source}: column {heading!r} is in samples; convert it to seconds")
+    return next((seconds for start, seconds in _UNIT_SECONDS.items() if unit.startswith(start)), 1.0)
+
+
+def label_column(
+    header: list[str], columns: list[list[str]], names: StageNames, column: str | None, events: bool, source: str
+) -> int:
+    """The position of the column to read stages or events from."""
+    keys = [column_key(heading) for heading in header]
+    stage_columns, event_columns = columns_for("stage", header), columns_for("event", header)
+    if column is not None:
+        if column_key(column) not in keys:
+            raise InputError(f"{source}: no column {column!r} among {', '.join(filter(None, header))}")
+        named = keys.index(column_key(column))
+        return event_columns[0] if events and event_columns and named in stage_columns else named
+
+    # RemLogic repeats the current stage beside every event, so the stages among its events are the ones to read.
+    with_stages = [
+        position
+        for position in event_columns
+        if any(to_number(cell) is None and names(cell) for cell in set(columns[position]))
+    ]
+    if events:
+        candidates = (event_columns or stage_columns)[:1]
+    elif len(stage_columns) > 1:
+        candidates = stage_columns
+    else:
+        candidates = with_stages or stage_columns or event_columns[:1]
+    if not candidates:
+        raise InputError(f"{source}: none of {', '.join(filter(None, header))} is known to hold stages; give column=")
+    if any(columns[position] != columns[candidates[0]] for position in candidates):
+        listed = ", ".join(repr(header[position]) for position in candidates)
+        raise InputError(f"{source}: several columns hold stages ({listed}); name one with column= or stage_column")
+    return candidates[0]
+
+
+@lru_cache(maxsize=4096)
+def _role(heading: str) -> tuple[str, int]:
+    plain = unicodedata.normalize("NFKD", _UNIT.sub("", heading.lower()))
+    bare = re.sub(r"[(\[].*|[^a-z0-9]", "", plain)
+    if bare in _ROLES:
+        return _ROLES[bare]
+    is_value = stage_name(heading) is not None
+    is_stage = _STAGE_HEADING.search(bare) and not is_value and not plain.startswith(PROBABILITY_PREFIX)
+    return ("stage" if is_stage else "", 0)

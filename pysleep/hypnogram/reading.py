@@ -1,0 +1,96 @@
+"""Stages and events from scoring files, placed on their recording by time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pysleep.hypnogram import Hypnogram
+from pysleep.hypnogram.alignment import Start, check_fit, check_start, find_shift, start_time
+from pysleep.hypnogram.formats.choosing import read_entries
+from pysleep.hypnogram.stage_names import Codes, StageNames, to_code
+from pysleep.hypnogram.staging import epochs_before, label_meanings, lay_on_epochs, stage_spans
+from pysleep.io.clock import EPOCH_SECONDS, later
+from pysleep.io.recordings.edf import Header
+from pysleep.io.recordings.opening import open_recording
+from pysleep.io.refusals import brief_refusals
+from pysleep.tables.rows import is_missing, plain_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["read_events", "read_hypnogram"]
+
+
+def read_hypnogram(
+    path: Any,
+    recording: Any = None,
+    codes: Codes | None = None,
+    column: str | None = None,
+    start: Start | None = None,
+) -> Hypnogram:
+    """Read the stages in a scoring file, as one per 30-s epoch.
+
+    Args:
+        path: EDF+ annotations, NSRR or Profusion XML, a table, one value a line, or WFDB annotations.
+            A `yasa.Hypnogram` or `mne.Annotations` will do too.
+        recording: its file, `mne.io.Raw` or header. The result then has the recording's epochs.
+        codes: what integers or unusual names mean: "nsrr", "yasa", "ucddb", or a mapping such as {"Éveil": "W"}.
+        column: the column to read, where a table has several with stages.
+        start: when the scoring starts, in seconds from the recording's start or as a time of day.
+    """
+    names = StageNames(codes)
+    with brief_refusals(path):
+        entries = read_entries(path, names, column, events=False)
+        spans = stage_spans(entries, names)
+    header = _header(recording)
+    shift = find_shift(entries, header, start)
+    if header is not None:
+        check_fit(entries, spans, shift, header, start)
+        epochs, time = int(round(header.duration, 6) // EPOCH_SECONDS), header.start_time
+    else:
+        if entries.clock_only:  # the scorer's epochs are the only grid there is
+            shift -= spans.starts[0]
+        if start is None:
+            check_start(entries, spans)
+        epochs, time = max(0, int(epochs_before(spans.ends + shift).max())), start_time(entries, start)
+        time = time and later(time, -float(shift))
+    stages, probabilities = lay_on_epochs(spans, shift, epochs, entries.source)
+    return Hypnogram(stages, probabilities, time, spans.classes)
+
+
+def read_events(
+    path: Any,
+    recording: Any = None,
+    codes: Codes | None = None,
+    column: str | None = None,
+    start: Start | None = None,
+) -> pd.DataFrame:
+    """Read everything but the stages in a scoring file: `onset` and `duration` in seconds, and `name`.
+
+    The arguments are those of `read_hypnogram`, and onsets count from the start of the hypnogram that it gives.
+    """
+    import pandas as pd
+
+    names = StageNames(codes)
+    with brief_refusals(path):
+        entries = read_entries(path, names, column, events=True)
+    is_stage = {
+        label: name is not None or (entries.only_stages and to_code(label) is not None)  # codes need no table here
+        for label, name in label_meanings(entries, names).items()
+    }
+    staged = np.array([is_stage[label] for label in entries.labels], dtype=bool)
+    order = np.argsort(entries.onsets, kind="stable").tolist()
+    rows = [row for row in order if not (staged[row] or is_missing(entries.labels[row]))]
+    shift = find_shift(entries, _header(recording), start) if rows else 0
+    if recording is None and entries.clock_only and staged.any():
+        shift -= entries.onsets[staged].min()
+    labels = pd.Series([plain_text(entries.labels[row]) for row in rows], dtype=str)
+    return pd.DataFrame({"onset": entries.onsets[rows] + shift, "duration": entries.durations[rows], "name": labels})
+
+
+def _header(recording: Any) -> Header | None:
+    if recording is None or isinstance(recording, Header):
+        return recording
+    return recording.header if hasattr(recording, "header") else open_recording(recording).header

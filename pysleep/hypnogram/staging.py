@@ -1,0 +1,181 @@
+"""From a file's entries to stages: which entries are stages, how long each lasts, and which epochs it covers."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from pysleep.errors import InputError, InputWarning
+from pysleep.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
+from pysleep.hypnogram.entries import Entries
+from pysleep.hypnogram.stage_names import EVENT, NO_STAGE, StageNames, is_disturbance, tables_that_fit, to_code
+from pysleep.io.clock import EPOCH_SECONDS
+
+_MARKER_SECONDS = 1  # an entry this short marks where a stage starts, not how long it lasts
+_CHANCE_MARKERS = 2  # more markers than this do not all fall on the start of an epoch by chance
+
+
+@dataclass(frozen=True)
+class Spans:
+    """The stage entries of a file, in order of time."""
+
+    classes: tuple[str, ...]
+    stages: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    probabilities: np.ndarray | None
+
+
+def stage_spans(entries: Entries, names: StageNames) -> Spans:
+    meanings = label_meanings(entries, names)
+    unknown = [label for label, name in meanings.items() if not (name or names.stated(label) or is_disturbance(label))]
+    if entries.only_stages:
+        if unknown:
+            raise _unknown_labels(entries, unknown, names)
+        meanings = {label: name or NO_STAGE for label, name in meanings.items()}
+    if not any(meanings.values()):
+        raise _no_stages(entries, unknown, names)
+
+    classes = entries.classes or _classes_of({name for name in meanings.values() if name and name != NO_STAGE})
+    indices = {label: _index(label, name, classes, entries.source) for label, name in meanings.items() if name}
+    rows = np.flatnonzero([label in indices for label in entries.labels])
+    rows = rows[np.argsort(entries.onsets[rows], kind="stable")]
+    stages = np.array([indices[entries.labels[row]] for row in rows.tolist()])
+    starts = entries.onsets[rows]
+    probabilities = None
+    if set(entries.probabilities) == set(classes):
+        probabilities = np.column_stack([entries.probabilities[name][rows] for name in classes])
+    spans = Spans(classes, stages, starts, _ends(starts, entries.durations[rows], stages, entries.end), probabilities)
+    _refuse_unnamed_stages(entries, unknown, spans, is_marked=_are_markers(entries.durations[rows]))
+    return spans
+
+
+def label_meanings(entries: Entries, names: StageNames) -> dict[str, str | None]:
+    """Each label's class, NO_STAGE, or None for an event. A technician's note of "awake" or "REM" is an event."""
+    meanings = {label: names(label) for label in dict.fromkeys(entries.labels)}
+    if entries.only_stages or entries.end is not None or entries.durations.min(initial=np.inf) > _MARKER_SECONDS:
+        return meanings
+    stages = {label for label, name in meanings.items() if name and name != NO_STAGE and not names.stated(label)}
+    bare = {label for label in stages if "stage" not in label.lower()}
+    durations: dict[str, float] = dict.fromkeys(bare, 0)
+    onsets = []
+    for label, onset, duration in zip(entries.labels, entries.onsets.tolist(), entries.durations.tolist(), strict=True):
+        if label in bare:
+            durations[label] = max(durations[label], duration)
+            onsets.append(onset)
+    notes = {label for label in bare if durations[label] <= _MARKER_SECONDS}
+    # Bare words with no durations are scoring only if the file has no better, and they keep to a grid of epochs.
+    if notes == stages and (all(meanings.values()) or (onsets[1:] and _on_grid(np.array(onsets), onsets[0]).all())):
+        return meanings
+    return meanings | dict.fromkeys(notes)
+
+
+def lay_on_epochs(spans: Spans, shift: float, epochs: int, source: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """The stage and probabilities at the middle of each epoch, with the scoring `shift` seconds into the grid."""
+    first, stop = (epochs_before(times + shift).clip(0, epochs) for times in (spans.starts, spans.ends))
+    changes = np.zeros((len(spans.classes) + 1, epochs + 1), dtype=np.int32)  # the first row is for unscored
+    np.add.at(changes, (spans.stages + 1, first), 1)
+    np.add.at(changes, (spans.stages + 1, stop), -1)
+    covered = changes.cumsum(axis=1)[:, :-1] > 0
+    conflicts = covered[1:].sum(axis=0) > 1
+    if conflicts.any():
+        warnings.warn(
+            f"{source}: {conflicts.sum()} epochs have two different stages, the first at "
+            f"{conflicts.argmax() * EPOCH_SECONDS} s; they are left unscored",
+            InputWarning,
+            stacklevel=3,
+        )
+    stages = np.where(conflicts, UNSCORED, covered.argmax(axis=0) - 1)
+    if spans.probabilities is None:
+        return stages, None
+    return stages, spans.probabilities[np.searchsorted(first, np.arange(epochs), side="right") - 1]
+
+
+def epochs_before(seconds: np.ndarray) -> np.ndarray:
+    """How many epochs have their middle before each time. The rounding keeps spans that touch from overlapping."""
+    return np.ceil(np.round(seconds, 3) / EPOCH_SECONDS - 0.5).astype(int)
+
+
+def _classes_of(names: set[str]) -> tuple[str, ...]:
+    if names & {"N1", "N2"}:
+        return STAGES
+    return next(classes for classes in CLASS_SETS if all(class_index(name, classes) >= 0 for name in names))
+
+
+def _index(label: str, name: str, classes: tuple[str, ...], source: str) -> int:
+    if name == NO_STAGE:
+        return UNSCORED
+    index = class_index(name, classes)
+    if index == UNSCORED:
+        warnings.warn(f"{source}: {label!r} is not one stage, and is left unscored", InputWarning, stacklevel=2)
+    return index
+
+
+def _ends(starts: np.ndarray, durations: np.ndarray, stages: np.ndarray, end: float | None) -> np.ndarray:
+    if not _are_markers(durations):
+        return starts + np.where(durations > 0, durations, EPOCH_SECONDS * (stages != UNSCORED))
+    steps = np.diff(starts)
+    step = float(np.median(steps[steps > 0])) if steps.any() else EPOCH_SECONDS
+    until_next = np.append(starts[1:], max(starts[-1], end or starts[-1] + min(step, EPOCH_SECONDS)))
+    # With a marker for every epoch, a hole is unscored. With one for every change, a stage lasts until the next.
+    if end is None and step <= EPOCH_SECONDS + _MARKER_SECONDS and (stages[1:] == stages[:-1]).any():
+        until_next = np.where(until_next - starts > 1.5 * step, starts + step, until_next)
+    return np.where(durations > _MARKER_SECONDS, starts + durations, until_next)
+
+
+def _are_markers(durations: np.ndarray) -> bool:
+    return bool(np.median(durations) <= _MARKER_SECONDS)
+
+
+def _on_grid(seconds: np.ndarray, origin: float) -> np.ndarray:
+    return (seconds - origin + 1) % EPOCH_SECONDS <= 2
+
+
+def _refuse_unnamed_stages(entries: Entries, unknown: list[str], spans: Spans, is_marked: bool) -> None:
+    """A label that only ever takes the place of a stage is a stage in other words, not an event."""
+    if not unknown:
+        return
+    before = np.searchsorted(spans.starts, entries.onsets + 1, side="right") - 1
+    in_hole = (before < 0) | (spans.ends[before] <= entries.onsets + 1)
+    if is_marked:
+        fits = (entries.durations <= _MARKER_SECONDS) & ~np.isin(entries.onsets, spans.starts)
+        is_proof = in_hole & (before >= 0) & (entries.onsets < spans.starts[-1])
+    else:
+        fits = is_proof = in_hole & (entries.durations > 0) & (entries.durations % EPOCH_SECONDS == 0)
+    fits = fits & _on_grid(entries.onsets, spans.starts[0])
+    events = set(compress(entries.labels, ~fits))
+    proven, counts = set(compress(entries.labels, is_proof)), Counter(entries.labels)
+    for label in unknown:
+        if label not in events and (label in proven or counts[label] > _CHANCE_MARKERS):
+            raise InputError(
+                f"{entries.source}: {label[:40]!r} fills epochs that have no stage, so it seems to be one. Say which "
+                f"with codes= or a manifest's stage_codes, as in {label[:40] + '=W'!r} (or =? or ={EVENT})"
+            )
+
+
+def _unknown_labels(entries: Entries, unknown: list[str], names: StageNames) -> InputError:
+    words = [label for label in unknown if to_code(label) is None]
+    if words or names.mapping:
+        label = (words or unknown)[0]
+        return InputError(
+            f"{entries.source}: {label[:40]!r} (value {entries.labels.index(label) + 1}) is not a known stage. Say "
+            f"which it is with codes= or a manifest's stage_codes, as in {label[:40] + '=W'!r}"
+        )
+    codes = sorted({code for code in map(to_code, set(entries.labels)) if code is not None})
+    shown = ", ".join(map(str, codes[:12])) + (", ..." if codes[12:] else "")
+    problem = f"do not fit the table {names.table!r}" if names.table else "mean different things in different cohorts"
+    return InputError(
+        f"{entries.source}: the stage codes {shown} {problem}. Give codes= or a manifest's stage_codes a table "
+        f"(those that fit: {', '.join(tables_that_fit(codes)) or 'none'}) or a mapping such as '0=W, 1=N1, 9=?'"
+    )
+
+
+def _no_stages(entries: Entries, unknown: list[str], names: StageNames) -> InputError:
+    if unknown and all(to_code(label) is not None for label in unknown):
+        return _unknown_labels(entries, unknown, names)
+    if not unknown:
+        return InputError(f"{entries.source}: holds no sleep stages")
+    shown = ", ".join(repr(label[:30]) for label in unknown[:6])
+    return InputError(f"{entries.source}: holds no sleep stages, only {shown}. Name any that are stages with codes=")

@@ -1,0 +1,1 @@
+"""Scoring as the samples arrive: beds, their timelines, and wards."""

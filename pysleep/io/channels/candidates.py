@@ -1,0 +1,141 @@
+"""Every way to get each source from a list of channels, best first, going by labels, rates and units."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import combinations
+
+from pysleep.io.channels.names import Label, parse_label
+from pysleep.io.recordings.edf import Channel
+
+Candidate = tuple[int, ...]
+"""The position of a channel, then that of the reference to subtract from it, if any."""
+_Labels = dict[int, Label]
+_Ranked = Iterator[tuple[tuple[int, ...], Candidate]]
+
+# In Hz. Anything slower is an envelope or a trend, such as Sleep-EDF's 1 Hz `EMG submental`.
+_LOWEST_RATE = {
+    "eeg": 50,
+    "reference": 25,
+    "eog": 25,
+    "emg_chin": 50,
+    "ecg": 50,
+    "airflow": 1,
+    "thorax": 1,
+    "abdomen": 1,
+}
+_NO_SIGNAL_UNITS = {"ohm", "kohm", "bpm", "db"}
+
+# ISRUC labels its inputs by socket, in two ways. Elsewhere the same labels are spare inputs.
+_SOCKETS = (
+    {"X1": "Chin", "X2": "ECG", "X7": "Thorax", "X8": "Abdomen"},
+    {"24": "Chin", "25": "ECG", "30": "Thorax", "31": "Abdomen"},
+)
+_FLOW_SOCKETS = {"X6": "Flow", "29": "Flow", "DC3": "Cannula"}
+
+_SCALP_ORDER = ("c4", "c3", "cz", "f4", "f3", "fz", "fpz", "fp2", "fp1", "o2", "o1")
+_POLE_ORDER = ("ll", "l", "la", "+", "1", "r", "ra", "-", "2", "c", "z", "3")
+# Among channels of one kind, the last pattern that a label matches gives its rank; "" stands for all the rest.
+_WORD_ORDER = {
+    "airflow": (r"new(air)?", r"(air)?flow", "", r"th?erm\w*", r"oral\w*"),
+    "thorax": ("", "cal", "inductance"),
+    "abdomen": ("", "cal", "inductance"),
+    "spo2": ("", "bb?"),
+    "ibi": ("",),
+}
+
+
+def candidates(channels: Sequence[Channel]) -> dict[str, list[Candidate]]:
+    # A cohort has few montages, so the ranking is remembered. Physical limits differ by file and play no part.
+    return _candidates(tuple((channel.label, float(channel.rate), channel.unit) for channel in channels))
+
+
+@lru_cache(maxsize=256)
+def _candidates(channels: tuple[tuple[str, float, str], ...]) -> dict[str, list[Candidate]]:
+    meanings = _site_meanings([label for label, _, _ in channels])
+    by_kind: dict[str, _Labels] = {}
+    for position, (text, rate, unit) in enumerate(channels):
+        is_interval = text.upper() == "RR" and unit.lower() in ("ms", "s")  # else a breathing rate
+        label = parse_label("IBI" if is_interval else meanings.get(text, text))
+        if rate > 0 and rate >= _LOWEST_RATE.get(label.kind, 0) and unit.lower() not in _NO_SIGNAL_UNITS:
+            by_kind.setdefault(label.kind, {})[position] = label
+
+    scalp, eyes, mastoids = (by_kind.get(kind, {}) for kind in ("eeg", "eog", "reference"))
+    # `EOG-L` is a bare electrode only in a file that stores its electrodes apart.
+    finished = bool(scalp) and not any(len(label.electrodes) == 1 for label in scalp.values())
+    bare_eyes = {at: eye for at, eye in eyes.items() if not finished or eye.says("e[12]|[lr]oc")}
+    ranked = {
+        "eeg": _on_head(scalp, scalp, mastoids, _SCALP_ORDER),
+        "eog": _on_head(eyes, bare_eyes, mastoids, ("e1", "e2")),
+        "emg": _bipolar(by_kind.get("emg_chin", {})),
+        "ecg": _bipolar(by_kind.get("ecg", {})),
+        **{kind: _by_words(by_kind.get(kind, {}), order) for kind, order in _WORD_ORDER.items()},
+    }
+    return {
+        source: [found for _, found in sorted(options) if len({channels[at][1] for at in found}) == 1]
+        for source, options in ranked.items()
+    }
+
+
+def _site_meanings(labels: list[str]) -> dict[str, str]:
+    """Plain names for labels that mean something only beside the other labels of a known montage."""
+    present = set(labels)
+    meanings: dict[str, str] = {}
+    if {"EEG1", "EEG2", "EEG3"} <= present and "EEG4" not in present:  # MESA
+        meanings |= {"EEG1": "Fz-Cz", "EEG2": "Cz-Oz", "EEG3": "C4-M1", "Pres": "Nasal pressure"}
+    if {"1", "2", "F"} <= present:  # Nox
+        meanings |= {"1": "Chin1", "2": "Chin2", "F": "Chin3", "1-2": "Chin1-Chin2"}
+    if not any(parse_label(label).kind in ("emg_chin", "ecg") for label in labels) and not present & {"X9", "23"}:
+        for sockets in _SOCKETS:
+            if sockets.keys() <= present:
+                meanings |= sockets | _FLOW_SOCKETS
+    return meanings
+
+
+def _on_head(labels: _Labels, derivable: _Labels, mastoids: _Labels, order: tuple[str, ...]) -> _Ranked:
+    """EEG or EOG: against the opposite mastoid, then against anything else, then as stored."""
+
+    def rank(electrodes: tuple[str, ...]) -> tuple[int, ...]:
+        if not electrodes:
+            return (2, 0)
+        site = electrodes[0]
+        place = order.index(site) if site in order else len(order)
+        opposite = ("m1", "m2") if site[-1] == "z" else ("m2",) if site[-1] in "13579" else ("m1",)
+        if len(electrodes) == 1:
+            return (1, place)
+        return (0, site[0] != "c", electrodes[1] not in opposite, place)
+
+    for at, label in labels.items():
+        is_second = not label.electrodes and label.says(r"\w*(sec\w*|[2-9])")  # SHHS's `EEG(sec)`
+        yield (*rank(label.electrodes), is_second), (at,)
+    for at, label in derivable.items():
+        for reference, mastoid in mastoids.items():
+            # Both must be stored against the same thing, or the mastoid would be subtracted twice.
+            if label.electrodes and mastoid.electrodes and label.electrodes[1:] == mastoid.electrodes[1:]:
+                yield (*rank((label.electrodes[0], mastoid.electrodes[0])), True), (at, reference)
+
+
+def _bipolar(labels: _Labels) -> _Ranked:
+    """Chin or ECG: a finished lead, then the difference of two electrodes, then one electrode."""
+
+    def is_vague(label: Label) -> bool:
+        return all(re.fullmatch(r"emg\d?|\d|psg|eeg", word) for word in label.words)  # it may be a leg's
+
+    def place(at: int) -> int:
+        pole = labels[at].electrodes[0]
+        return _POLE_ORDER.index(pole) if pole in _POLE_ORDER else len(_POLE_ORDER)
+
+    for at, label in labels.items():
+        yield (is_vague(label), 2 if len(label.electrodes) == 1 else 0, not label.says(r"(e[ck]g|ml)?ii")), (at,)
+    singles = sorted((at for at, label in labels.items() if len(label.electrodes) == 1), key=place)
+    for first, second in combinations(singles, 2):
+        one, other = labels[first], labels[second]
+        if one.electrodes != other.electrodes and is_vague(one) == is_vague(other):
+            same_side = one.electrodes[0][0] == other.electrodes[0][0]
+            yield (is_vague(one), 1, same_side, place(first), place(second)), (first, second)
+
+
+def _by_words(labels: _Labels, order: tuple[str, ...]) -> _Ranked:
+    for at, label in labels.items():
+        matches = [rank for rank, pattern in enumerate(order) if pattern and label.says(pattern)]
+        yield (max(matches, default=order.index("")),), (at,)

@@ -1,0 +1,1 @@
+"""Signals that are worked out from others: beats, breathing and levels."""

@@ -1,0 +1,1 @@
+"""CSV and Excel files as rows of text."""
