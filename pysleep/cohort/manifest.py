@@ -17,8 +17,8 @@ from pysleep.hypnogram import STAGES, Hypnogram
 from pysleep.hypnogram.reading import read_hypnogram
 from pysleep.io.channels.montage import SOURCES
 from pysleep.io.refusals import brief_refusals
+from pysleep.tables.header import find_header
 from pysleep.tables.rows import (
-    HEADER_SEARCH_ROWS,
     MAX_COLUMNS,
     Rows,
     are_units,
@@ -57,7 +57,7 @@ def read_manifest(path: FilePath) -> pd.DataFrame:
 
 def _read(file: Path) -> pd.DataFrame:
     rows = _choose_sheet(read_tables(file), file)
-    top = _find_header(rows)
+    top = find_header(rows, _header_rank)
     if top is None:
         raise InputError(f"{file}: no row of column names; it needs one with `path` or `subject`")
     body = _body(rows, top, file)
@@ -101,7 +101,7 @@ def clean_table(table: pd.DataFrame, source: str = "the table") -> pd.DataFrame:
 
 
 def night_hypnogram(night: Mapping[str, Any] | pd.Series) -> Hypnogram:
-    """The five-stage scoring of one row of a cohort, on its recording's epochs."""
+    """The five-stage hypnogram of one row of a cohort, on its recording's epochs."""
     codes, column, start = (
         None if pd.isna(night.get(name)) else night[name] for name in ("stage_codes", "stage_column", "stage_start")
     )
@@ -138,27 +138,22 @@ def _known_headings(headings: Iterable[Any], source: str) -> dict[str, Any]:
 
 
 def _known_names(row: list[str]) -> set[str]:
-    return _KNOWN.intersection(_bare(cell) for cell in set(row[:MAX_COLUMNS]) if to_number(cell) is None)
+    return _KNOWN.intersection(_bare(cell) for cell in set(row) if to_number(cell) is None)
 
 
-def _find_header(rows: Rows) -> int | None:
-    """The row that names the most known columns. Titles and notes above it name few or none."""
-    scores = [
-        (len(_known_names(row)), sum(map(bool, row)), -number) for number, row in enumerate(rows[:HEADER_SEARCH_ROWS])
-    ]
-    known, _, number = max(scores, default=(0, 0, 0))
-    if known:
-        return -number
-    # With no known name, the first full row will do if it is all words: the user may name the key column later.
-    full = rows[-number] if rows else []
-    return -number if full[1:] and not any(to_number(cell) is not None or "." in cell[:-1] for cell in full) else None
+def _header_rank(row: list[str]) -> float:
+    """The known columns that a row names, and then how full it is."""
+    known = len(_known_names(row))
+    # With no known name, a row of words will do: the user may name the key column later.
+    is_words = bool(row[1:]) and not any(to_number(cell) is not None or "." in cell[:-1] for cell in row)
+    return known + sum(map(bool, row)) / (MAX_COLUMNS + 1) if known or is_words else 0
 
 
 def _choose_sheet(sheets: dict[str, Rows], file: Path) -> Rows:
     """The one sheet that lists nights or people; others hold notes."""
     tables = {}
     for name, rows in sheets.items():
-        top = _find_header(rows)
+        top = find_header(rows, _header_rank)
         if top is not None and _known_names(rows[top]) and sum(map(bool, rows[top])) > 1:
             tables[name] = rows
     if len(tables) > 1:

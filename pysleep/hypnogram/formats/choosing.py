@@ -1,6 +1,7 @@
 """Which reader a scoring file or object goes to."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from pysleep.hypnogram.entries import Entries
 from pysleep.hypnogram.formats.annotations import from_mne, is_edf, read_edf
 from pysleep.hypnogram.formats.luna import read_luna
 from pysleep.hypnogram.formats.table import read_table
-from pysleep.hypnogram.formats.table_columns import find_header
+from pysleep.hypnogram.formats.table_columns import header_rank
 from pysleep.hypnogram.formats.value_list import is_value_list, read_value_list
 from pysleep.hypnogram.formats.wfdb_annotations import is_wfdb, read_wfdb
 from pysleep.hypnogram.formats.xml_files import read_xml
 from pysleep.hypnogram.formats.yasa_object import from_yasa
 from pysleep.hypnogram.stage_names import StageNames
+from pysleep.tables.header import find_header
 from pysleep.tables.rows import Rows, read_tables, split_lines, split_rows
 from pysleep.tables.workbooks import is_workbook
 
@@ -44,7 +46,7 @@ def _read_file(path: Path, names: StageNames, column: str | None, events: bool) 
     check_size(path, MAX_MEGABYTES)
     if is_workbook(head):
         sheets = list(read_tables(path).values())
-        tables = [rows for rows in sheets if find_header(rows, column) is not None]
+        tables = [rows for rows in sheets if find_header(rows, partial(header_rank, column=column)) is not None]
         if len(tables) > 1:
             raise InputError(f"{source}: {len(tables)} sheets hold scoring; save one on its own")
         return _read_rows((tables or sheets)[0], source, names, column, events)
@@ -59,7 +61,7 @@ def _read_file(path: Path, names: StageNames, column: str | None, events: bool) 
 
 
 def _read_rows(rows: Rows, source: str, names: StageNames, column: str | None, events: bool) -> Entries:
-    top = find_header(rows, column)
+    top = find_header(rows, partial(header_rank, column=column))
     if top is not None:
         return read_table(rows, top, source, names, column, events)
     if is_value_list(rows):

@@ -1,4 +1,4 @@
-"""Which columns of a scoring table hold the times and which the stages."""
+"""Which columns of a table of annotations hold the times and which the stages."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from functools import lru_cache
 from pysleep.errors import InputError
 from pysleep.hypnogram.exports import PROBABILITY_PREFIX
 from pysleep.hypnogram.stage_names import StageNames, stage_name
-from pysleep.tables.rows import HEADER_SEARCH_ROWS, MAX_COLUMNS, Rows, column_key, to_number
+from pysleep.tables.rows import column_key, to_number
 
 # Headings less their units, accents and punctuation, the most trusted first.
 _HEADINGS = {
@@ -24,21 +24,21 @@ _ROLES = {
     heading: (role, rank) for role, headings in _HEADINGS.items() for rank, heading in enumerate(headings.split())
 }
 _STAGE_HEADING = re.compile(r"stag(e|ing)|hypno|stade|stadi|scorer|^score$|^scoring$")
+_LETTER = re.compile("[A-Za-z]")
 _UNIT = re.compile(r"[\s_\[(](s|secs?|seconds?|ms|msec|milliseconds?|min|mins|minutes?|h|hours?|samples?)[\])]?$")
 _UNIT_SECONDS = {"ms": 1e-3, "mil": 1e-3, "min": 60.0, "h": 3600.0}
 
 
-def find_header(rows: Rows, column: str | None) -> int | None:
-    """The first row that names two columns of a scoring table, or failing that a column of stages."""
+def header_rank(row: list[str], column: str | None) -> int:
+    """2 for a row that names a time and another column of annotations, 1 for one that names only the stages."""
     wanted = column and column_key(column)
-    only_stages = None
-    for number, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
-        roles = {"stage" if column_key(cell) == wanted else _role(cell)[0] for cell in set(row[:MAX_COLUMNS])} - {""}
-        if len(roles) > 1 and roles & {"onset", "epoch"}:
-            return number
-        if only_stages is None and "stage" in roles and row[1:] and not row[0].startswith("#"):
-            only_stages = number
-    return only_stages
+    words = filter(_LETTER.search, set(row))
+    roles = {_role(cell)[0] for cell in words} - {""}
+    if wanted and wanted in map(column_key, row):
+        roles.add("stage")
+    if len(roles) > 1 and roles & {"onset", "epoch"}:
+        return 2
+    return "stage" in roles and len(row) > 1 and not row[0].startswith("#")
 
 
 def columns_for(role: str, header: list[str]) -> list[int]:
