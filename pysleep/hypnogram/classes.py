@@ -1,6 +1,8 @@
 """The five stages, and the coarser classes that merge them."""
 
+import datetime
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -15,6 +17,17 @@ _MEMBERS = {stage: {stage} for stage in STAGES} | {
     "Sleep": {"N1", "N2", "N3", "REM"},
 }
 CLASS_NAMES = tuple(_MEMBERS)
+
+
+class Staged(Protocol):
+    """What the plot and the exports need of a Hypnogram, which imports them."""
+
+    stages: np.ndarray
+    classes: tuple[str, ...]
+    probabilities: np.ndarray | None
+    start_time: datetime.time | None
+
+    def __len__(self) -> int: ...
 
 
 def class_index(name: str, classes: Sequence[str]) -> int:

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.hypnogram.classes import STAGES, runs
+from pysleep.hypnogram.classes import STAGES, Staged, runs
 from pysleep.io.clock import EPOCH_SECONDS, NO_DATE, later
 from pysleep.io.recordings.edf import read_header
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from pysleep.hypnogram.hypnogram import Hypnogram
 
 # What the readers look for, to give an export back as it was.
 PROBABILITY_PREFIX = "probability_"
@@ -27,7 +25,7 @@ CLASSES_NOTE = "Classes: "
 MIDNIGHT_NOTE = "Scoring starts at midnight"  # an EDF header that says 00.00.00 otherwise means "time unknown"
 
 
-def to_frame(hypnogram: Hypnogram) -> pd.DataFrame:
+def to_frame(hypnogram: Staged) -> pd.DataFrame:
     import pandas as pd
 
     onsets = np.arange(len(hypnogram)) * EPOCH_SECONDS
@@ -42,7 +40,7 @@ def to_frame(hypnogram: Hypnogram) -> pd.DataFrame:
     return frame
 
 
-def write_edf(hypnogram: Hypnogram, path: Path) -> None:
+def write_edf(hypnogram: Staged, path: Path) -> None:
     import pyedflib
 
     start = hypnogram.start_time or datetime.time()
@@ -65,13 +63,13 @@ def refuse_to_replace_signals(path: Path) -> None:
         raise InputError(f"{path} is a recording: save the hypnogram beside it, as {path.stem}-hypnogram.edf")
 
 
-def to_mne(hypnogram: Hypnogram) -> Any:
+def to_mne(hypnogram: Staged) -> Any:
     annotations = _annotations(hypnogram)
     onsets, durations, texts = ([annotation[field] for annotation in annotations] for field in range(3))
     return _optional("mne").Annotations(onsets, durations, texts)
 
 
-def to_yasa(hypnogram: Hypnogram) -> Any:
+def to_yasa(hypnogram: Staged) -> Any:
     import pandas as pd
 
     labels = ["WAKE", *(name.upper() for name in hypnogram.classes[1:]), "UNS"]
@@ -86,7 +84,7 @@ def to_yasa(hypnogram: Hypnogram) -> Any:
     return _optional("yasa").Hypnogram(values, n_stages=len(hypnogram.classes), freq=f"{EPOCH_SECONDS}s", proba=shares)
 
 
-def _annotations(hypnogram: Hypnogram) -> list[tuple[int, int, str]]:
+def _annotations(hypnogram: Staged) -> list[tuple[int, int, str]]:
     """Onset, duration and text of each run of one stage, in EDF+'s standard words."""
     texts = [f"Sleep stage {'R' if name == 'REM' else name}" for name in (*hypnogram.classes, "?")]
     annotations = [

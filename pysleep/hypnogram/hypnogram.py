@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from pysleep.errors import InputError
 from pysleep.files import FilePath, new_file, user_path
-from pysleep.hypnogram import exports
 from pysleep.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
+from pysleep.hypnogram.exports import refuse_to_replace_signals, to_frame, to_mne, to_yasa, write_edf
 from pysleep.hypnogram.statistics import sleep_statistics
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.tables.rows import write_table
@@ -88,23 +88,23 @@ class Hypnogram:
             raise InputError(f"{path}: the name must end in .tsv, .csv, .edf, .png, .pdf or .svg")
         with new_file(path, overwrite) as draft:
             if suffix == ".edf":
-                exports.refuse_to_replace_signals(user_path(path))
-                exports.write_edf(self, draft)
+                refuse_to_replace_signals(user_path(path))
+                write_edf(self, draft)
             else:
                 self.plot().savefig(draft)
         return user_path(path)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per epoch, with the columns of the TSV export."""
-        return exports.to_frame(self)
+        return to_frame(self)
 
     def to_yasa(self) -> Any:
         """A `yasa.Hypnogram`, with the probabilities."""
-        return exports.to_yasa(self)
+        return to_yasa(self)
 
     def to_mne(self) -> Any:
         """An `mne.Annotations` that counts from the first sample, for `raw.set_annotations`."""
-        return exports.to_mne(self)
+        return to_mne(self)
 
 
 def _checked_classes(classes: Sequence[str]) -> tuple[str, ...]:

@@ -1,20 +1,14 @@
 """The hypnogram and hypnodensity figure, drawn without pyplot and its global state."""
 
-from __future__ import annotations
-
 import io
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 
-from pysleep.hypnogram.classes import UNSCORED, runs
+from pysleep.hypnogram.classes import UNSCORED, Staged, runs
 from pysleep.io.clock import EPOCH_SECONDS, seconds_of_day
-
-if TYPE_CHECKING:
-    from pysleep.hypnogram.hypnogram import Hypnogram
 
 # From top to bottom, as hypnograms are drawn. Deeper sleep is darker, and no pair relies on red against green.
 _COLOURS = {
@@ -41,7 +35,7 @@ class NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def plot_hypnogram(hypnogram: Hypnogram, title: str | None, truth: Hypnogram | None) -> Figure:
+def plot_hypnogram(hypnogram: Staged, title: str | None, truth: Staged | None) -> Figure:
     panels = 1 + (hypnogram.probabilities is not None) + (truth is not None)
     figure = NotebookFigure(figsize=(11, 0.7 + 1.9 * panels), dpi=120, layout="constrained")
     axes = figure.subplots(panels, sharex=True, squeeze=False)[:, 0]
@@ -71,7 +65,7 @@ def plot_hypnogram(hypnogram: Hypnogram, title: str | None, truth: Hypnogram | N
     return figure
 
 
-def _draw_stages(axes: Axes, hypnogram: Hypnogram, order: list[str], edges: np.ndarray) -> None:
+def _draw_stages(axes: Axes, hypnogram: Staged, order: list[str], edges: np.ndarray) -> None:
     starts, lengths = runs(hypnogram.stages)
     levels = np.array([*map(order.index, hypnogram.classes), np.nan])[hypnogram.stages[starts]]
     left, right = edges[starts], edges[starts + lengths]
