@@ -61,7 +61,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", FILES)
 def test_read_hypnogram(benchmark, folder, name):
-    benchmark.group = f"read scoring: {name}"
+    benchmark.group = f"read annotations: {name}"
     benchmark.extra_info.update(candidate="pysleep")
     hypnogram = benchmark.pedantic(read_hypnogram, (folder / name, RECORDING), rounds=20, warmup_rounds=1)
     np.testing.assert_array_equal(hypnogram.stages, NIGHT)
@@ -70,7 +70,7 @@ def test_read_hypnogram(benchmark, folder, name):
 @pytest.mark.parametrize("name", PEERS)
 def test_peer(benchmark, folder, name):
     candidate, read = PEERS[name]
-    benchmark.group = f"read scoring: {name}"
+    benchmark.group = f"read annotations: {name}"
     benchmark.extra_info.update(candidate=candidate)
     assert len(benchmark.pedantic(read, (folder / name,), rounds=20, warmup_rounds=1)) >= EPOCHS
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pysleep.cohort.columns import object_column
 from pysleep.cohort.manifest import clean_table, read_manifest
-from pysleep.cohort.pairing import EDF_SUFFIXES, SCORING_SUFFIXES, is_scoring_edf
+from pysleep.cohort.pairing import ANNOTATION_SUFFIXES, EDF_SUFFIXES, is_annotation_edf
 from pysleep.cohort.wording import some
 from pysleep.errors import InputError, InputWarning
 from pysleep.files import user_path
@@ -20,7 +20,7 @@ from pysleep.io.recordings.opening import is_raw, open_recording
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt")
 _MANIFEST_NAMES = [stem + suffix for stem in ("nights", "manifest") for suffix in (".csv", ".tsv", ".xlsx")]
 _EDF_STARTS = (b"0       ", b"\xffBIOSEMI")
-_NEVER_EDF = {*SCORING_SUFFIXES, *_TABLE_SUFFIXES, ".json", ".mat", ".pdf", ".png", ".part", ".crdownload"}
+_NEVER_EDF = {*ANNOTATION_SUFFIXES, *_TABLE_SUFFIXES, ".json", ".mat", ".pdf", ".png", ".part", ".crdownload"}
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _walk(root: Path) -> tuple[list[Path], list[Path]]:
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         files = [Path(top, name) for name in sorted(names) if not name.startswith(".")]
         manifests += [file for name in _MANIFEST_NAMES for file in files if file.name.lower() == name]
-        edfs = [file for file in files if _is_edf(file) and not is_scoring_edf(file)]
+        edfs = [file for file in files if _is_edf(file) and not is_annotation_edf(file)]
         stems = {file.stem for file in edfs}  # PhysioNet puts a .hea beside some EDFs
         recordings += sorted(edfs + [file for file in files if file.suffix == ".hea" and file.stem not in stems])
     return recordings, manifests

@@ -10,17 +10,17 @@ import pandas as pd
 
 from pysleep.cohort.columns import as_text, is_scanned, texts
 from pysleep.cohort.discovery import Part
-from pysleep.cohort.pairing import Pairing, implied_codes, pair_scoring
+from pysleep.cohort.pairing import Pairing, implied_codes, pair_annotations
 from pysleep.cohort.settings import values_by_site
-from pysleep.cohort.survey import holds_stages, scoring_problem
+from pysleep.cohort.survey import holds_stages, hypnogram_problem
 from pysleep.progress import progress_bar
 
-# Reading the scoring of thousands of nights takes minutes, and what holds for a whole site shows in a few.
+# Reading the hypnograms of thousands of nights takes minutes, and what holds for a whole site shows in a few.
 _SAMPLE = 50
 _FIRST_RECORDS = 120
 
 
-def find_scoring(part: Part) -> list[Pairing | None]:
+def find_annotations(part: Part) -> list[Pairing | None]:
     """What lies beside each recording, or None where the table has settled that the night is not scored."""
     table = part.table
     if "hypnogram" not in table:
@@ -39,7 +39,7 @@ def find_scoring(part: Part) -> list[Pairing | None]:
 
 def _search(recordings: list[Any], folder: Path | None) -> list[Pairing | None]:
     paths = list(dict.fromkeys(Path(cell) for cell in recordings if isinstance(cell, str)))
-    found = dict(zip(paths, pair_scoring(paths, folder), strict=True))
+    found = dict(zip(paths, pair_annotations(paths, folder), strict=True))
     return [found[Path(cell)] if isinstance(cell, str) else None for cell in recordings]
 
 
@@ -86,7 +86,7 @@ def _as_setting(value: Any) -> str | None:
     return as_text(value) or None
 
 
-def check_scoring(table: pd.DataFrame, every: bool, progress: bool) -> None:
+def check_hypnograms(table: pd.DataFrame, every: bool, progress: bool) -> None:
     """Fill in `scoring_problem` from a sample of each kind of hypnogram, or from all where one of those fails."""
     files, causes, problems = texts(table, "hypnogram"), texts(table, "scoring_problem"), texts(table, "problem")
     settings = {name: texts(table, name) for name in ("hypnogram", "stage_codes", "stage_column", "stage_start")}
@@ -99,10 +99,10 @@ def check_scoring(table: pd.DataFrame, every: bool, progress: bool) -> None:
             kinds[Path(file).suffix, settings["stage_codes"][row], settings["stage_column"][row]].append(row)
 
     def fails(row: int) -> bool:
-        causes[row] = scoring_problem(paths[row], {name: cells[row] for name, cells in settings.items()})
+        causes[row] = hypnogram_problem(paths[row], {name: cells[row] for name, cells in settings.items()})
         return causes[row] is not None
 
-    _sample_first(kinds.values(), fails, every, progress, "Reading scoring")
+    _sample_first(kinds.values(), fails, every, progress, "Reading annotations")
     table["scoring_problem"] = causes
 
 

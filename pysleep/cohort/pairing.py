@@ -1,4 +1,4 @@
-"""Which scoring file belongs to which recording."""
+"""Which annotation file belongs to which recording."""
 
 import os
 import re
@@ -14,12 +14,12 @@ from pysleep.io.recordings.edf import read_header
 EDF_SUFFIXES = (".edf", ".bdf", ".rec")
 RECORDING_SUFFIXES = (*EDF_SUFFIXES, ".hea")
 # Best first, where one night is scored in several formats.
-SCORING_SUFFIXES = (".xml", ".edf", ".arousal", ".annot", ".eannot", ".hyp", ".tsv", ".csv", ".txt", ".xlsx")
+ANNOTATION_SUFFIXES = (".xml", ".edf", ".arousal", ".annot", ".eannot", ".hyp", ".tsv", ".csv", ".txt", ".xlsx")
 
 _STAGE_WORD = re.compile(r"(?:sleep)?(?:hypno(?:gram+e?)?s?|hyp|stages?|staging|scor(?:e[ds]?|ing|er[a-z]?\d*))|nsrr")
 _OTHER_WORD = re.compile(r"profusion|annot(?:ations?|s)?|events?|labels?|base|manual|consensus|final|30s")
 _FILLER_WORD = re.compile(r"psg|i?eeg|edf|sleep|raw|recording|signals?")
-_SCORING_FOLDER = re.compile(r"annot|scor|hypno|label|stag|xml|event", re.IGNORECASE)
+_ANNOTATION_FOLDER = re.compile(r"annot|scor|hypno|label|stag|xml|event", re.IGNORECASE)
 _SLEEP_EDF = re.compile(r"(s[ct][47]\d{3}[a-z])[a-z0-9]")
 _LEVELS_UP = 4
 
@@ -32,13 +32,13 @@ class Pairing:
 
 @dataclass
 class _Listing:
-    scoring: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    annotations: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
     recordings: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    scoring_folders: list[Path] = field(default_factory=list)
+    annotation_folders: list[Path] = field(default_factory=list)
 
 
-def pair_scoring(recordings: list[Path], root: Path | None) -> list[Pairing]:
-    """The scoring file of each recording, beside it or in a folder named for scoring.
+def pair_annotations(recordings: list[Path], root: Path | None) -> list[Pairing]:
+    """The annotation file of each recording, beside it or in a folder named for annotations.
 
     `root` is a folder all of whose recordings are in the list. Only there can a name be known to be unique, which
     it must be for `scoring/n1.txt` to be taken for `site_a/n1.edf`.
@@ -48,17 +48,17 @@ def pair_scoring(recordings: list[Path], root: Path | None) -> list[Pairing]:
 
     def pair(path: Path) -> Pairing:
         key, beside = _key(path.stem), listing(path.parent)
-        found = beside.scoring.get(key, [])
+        found = beside.annotations.get(key, [])
         if not found and is_isruc(path):  # two scorers; the first is the usual reference
-            found = beside.scoring.get(f"{key}_1") or beside.scoring.get(f"{key}_2", [])
+            found = beside.annotations.get(f"{key}_1") or beside.annotations.get(f"{key}_2", [])
         if not found and len(beside.recordings) == 1:  # p01/p01.edf with p01/hypnogram.txt
-            found = beside.scoring.get("", [])
+            found = beside.annotations.get("", [])
         is_shared = False
         for folder, fork in [] if found else mirrors(path.parent):
             there = listing(folder)
             is_safe = fork is None or (root is not None and fork.is_relative_to(root))
-            if is_safe and key in there.scoring and key not in there.recordings:
-                found, is_shared = there.scoring[key], fork is not None and namesakes[key] > 1
+            if is_safe and key in there.annotations and key not in there.recordings:
+                found, is_shared = there.annotations[key], fork is not None and namesakes[key] > 1
                 break
         if len(beside.recordings.get(key, ())) > 1:  # n1_psg.edf and n1_eeg.edf
             own = [file for file in found if file.name.startswith(path.stem)]
@@ -72,14 +72,14 @@ def pair_scoring(recordings: list[Path], root: Path | None) -> list[Pairing]:
 
     @cache
     def mirrors(folder: Path) -> list[tuple[Path, Path | None]]:
-        """Scoring folders that may mirror this one. One that could serve others too comes with their common parent."""
+        """Folders that may mirror this one. One that could serve others too comes with their common parent."""
         options = []
         for above in (folder, *folder.parents)[:_LEVELS_UP]:
             below = folder.parts[len(above.parts) :]
-            for scoring in listing(above).scoring_folders:
+            for mirror in listing(above).annotation_folders:
                 for cut in range(len(below) + 1):
                     is_exact = all(map(_is_container, below[:cut]))
-                    options.append((scoring.joinpath(*below[cut:]), None if is_exact else above))
+                    options.append((mirror.joinpath(*below[cut:]), None if is_exact else above))
         return sorted(options, key=lambda option: option[1] is not None)
 
     return [pair(path) for path in recordings]
@@ -94,11 +94,11 @@ def implied_codes(recording: Path, hypnogram: Path) -> str | None:
     return None
 
 
-def is_scoring_edf(path: Path) -> bool:
-    """Whether an EDF holds scoring alone. It is opened only if its name or a folder's suggests so."""
+def is_annotation_edf(path: Path) -> bool:
+    """Whether an EDF holds annotations alone. It is opened only if its name or a folder's suggests so."""
     is_named = any(_STAGE_WORD.fullmatch(word) or _OTHER_WORD.fullmatch(word) for word in _words(path.stem))
     is_named |= "predicted" in path.stem  # our own output: no recording, and its name pairs with none
-    if not is_named and not _SCORING_FOLDER.search("/".join(path.parts[-3:-1])):
+    if not is_named and not _ANNOTATION_FOLDER.search("/".join(path.parts[-3:-1])):
         return False
     try:
         return not read_header(path).channels
@@ -118,12 +118,12 @@ def _list_folder(folder: Path) -> _Listing:
         if entry.name.startswith("."):
             continue
         if entry.is_dir():
-            listing.scoring_folders += [path] if _SCORING_FOLDER.search(entry.name) else []
-        elif suffix in RECORDING_SUFFIXES and not (suffix == ".edf" and is_scoring_edf(path)):
+            listing.annotation_folders += [path] if _ANNOTATION_FOLDER.search(entry.name) else []
+        elif suffix in RECORDING_SUFFIXES and not (suffix == ".edf" and is_annotation_edf(path)):
             listing.recordings[_key(path.stem)].add(path.stem)
-        elif suffix in SCORING_SUFFIXES:
-            listing.scoring[_key(path.stem)].append(path)
-    listing.scoring_folders.sort(key=lambda path: "nsrr" not in path.name)
+        elif suffix in ANNOTATION_SUFFIXES:
+            listing.annotations[_key(path.stem)].append(path)
+    listing.annotation_folders.sort(key=lambda path: "nsrr" not in path.name)
     return listing
 
 
@@ -137,7 +137,7 @@ def _words(stem: str) -> list[str]:
 
 
 def _key(stem: str) -> str:
-    """What a recording's name and its scoring's have in common."""
+    """What a recording's name and its annotation file's have in common."""
     patterns = (_STAGE_WORD, _OTHER_WORD, _FILLER_WORD)
     key = "_".join(word for word in _words(stem) if not any(pattern.fullmatch(word) for pattern in patterns))
     match = _SLEEP_EDF.fullmatch(key)  # the last letter names the scorer
@@ -147,4 +147,4 @@ def _key(stem: str) -> str:
 def _preference(path: Path) -> tuple[int, int, str]:
     words = _words(path.stem)
     says = 0 if any(map(_STAGE_WORD.fullmatch, words)) else 2 if {"event", "events"} & set(words) else 1
-    return says, SCORING_SUFFIXES.index(path.suffix.lower()), path.name
+    return says, ANNOTATION_SUFFIXES.index(path.suffix.lower()), path.name

@@ -51,13 +51,13 @@ def scan(
         metadata_key: The sheet's column to join by. By default it is found from the values.
         stage_codes: The table for hypnograms of bare integers, such as "nsrr"; or {site: table}.
         stage_column: The column to read in hypnograms that have several; or {site: column}.
-        check_scoring: Read every night's scoring, where otherwise a large cohort's is sampled.
+        check_scoring: Read every night's hypnogram, where otherwise a large cohort's are sampled.
         progress: Show a bar for a large cohort.
 
     A night that cannot be used is a row with a `problem`. One with only a `scoring_problem` serves for pretraining.
     """
     parts = gather(data() if isinstance(data, partial) else data)  # the command line defers its own scan
-    pairings = [pairing for part in parts for pairing in labels.find_scoring(part)]
+    pairings = [pairing for part in parts for pairing in labels.find_annotations(part)]
     folders = [part.folder for part in parts for _ in range(len(part.table))]
     tables = [part.table if is_scanned(part.table) else set_aside(part.table, FINDINGS) for part in parts]
     table = pd.concat(tables, ignore_index=True)
@@ -77,7 +77,7 @@ def scan(
     _add_channels(table, surveys, channels)
     labels.add_hypnograms(table, pairings, check_scoring, progress)
     labels.add_stage_settings(table, stage_codes, stage_column)
-    labels.check_scoring(table, check_scoring, progress)
+    labels.check_hypnograms(table, check_scoring, progress)
     mark_duplicates(table, surveys, progress)
 
     if isinstance(data, str | Path) and user_path(data).is_dir() and table["problem"].notna().all():

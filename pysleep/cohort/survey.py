@@ -117,16 +117,16 @@ def holds_stages(path: str, records: int | None) -> bool:
     return len(stages) > 1 or any("stage" in text.lower() for text in stages)  # a lone "R" may be a technician's note
 
 
-def scoring_problem(recording: Any, settings: dict[str, str | None]) -> str | None:
+def hypnogram_problem(recording: Any, settings: dict[str, str | None]) -> str | None:
     """Why a night's stages cannot be read. `settings` are its cells that `night_hypnogram` needs, less the path."""
     try:
-        return _scoring_problem(recording, tuple(settings.items()), _stamp(settings["hypnogram"]))
+        return _hypnogram_problem(recording, tuple(settings.items()), _stamp(settings["hypnogram"]))
     except (InputError, OSError) as error:
         return _cause(error)
 
 
 @_remembered
-def _scoring_problem(recording: Any, settings: tuple[tuple[str, str | None], ...], _version: Hashable) -> str | None:
+def _hypnogram_problem(recording: Any, settings: tuple[tuple[str, str | None], ...], _version: Hashable) -> str | None:
     night = {"path": recording, **dict(settings)}
     with _quietly():
         stages = night_hypnogram(night).stages

@@ -37,10 +37,10 @@ class EventReader:
 
     def read(self, night: int, row: dict[str, Any]) -> np.ndarray:
         files = [row["event_file"]] if "event_file" in row else [row["path"], row.get("hypnogram", row["path"])]
-        header, scoring = open_recording(row["path"]).header, row.get("hypnogram")
+        header, hypnogram = open_recording(row["path"]).header, row.get("hypnogram")
         placing = [row.get(key) for key in ("stage_codes", "stage_column", "stage_start")]
         distinct = {str(file): file for file in files}.values()
-        events = pd.concat([read_events(file, header, *(placing if file == scoring else [])) for file in distinct])
+        events = pd.concat([read_events(file, header, *(placing if file == hypnogram else [])) for file in distinct])
         texts = events["name"].unique().tolist()
         matched = [text for text in texts if re.search(_NOT_DENIED + self._named, text, re.IGNORECASE)]
         self.nights_with.update(texts)
@@ -54,10 +54,10 @@ class EventReader:
         return mark_epochs(events["onset"].to_numpy(float), events["duration"].fillna(0).to_numpy(float), epochs)
 
     def blank_nights(self, is_healthy: np.ndarray) -> tuple[list[int], list[int]]:
-        """Of the nights with no sign of this scoring: those that had no event, and those that are unknown.
+        """Of the nights with no sign of these annotations: those that had no event, and those that are unknown.
 
         Their files look alike. But a healthy person's night can well be free of apneas. It is believed if, among the
-        nights kept in the same way, most healthy ones show the scoring and all the others do.
+        nights kept in the same way, most healthy ones show them and all the others do.
         """
         blank = [night for night, is_scored in self._is_scored.items() if not is_scored]
         counts = Counter((kept, is_healthy[night], self._is_scored[night]) for night, kept in self._kept_in.items())

@@ -104,7 +104,7 @@ def _read_event(nights: pd.DataFrame, name: str) -> Target:
 
 
 def _each_night(nights: pd.DataFrame, read: Callable[[int, dict[str, Any]], np.ndarray | None]) -> list[np.ndarray]:
-    """A night whose scoring cannot be read has no labels. That is an error only if it leaves none at all."""
+    """A night whose annotations cannot be read has no labels. That is an error only if it leaves none at all."""
     labels, errors = [], []
     with (
         warnings.catch_warnings(record=True, action="always") as repairs,

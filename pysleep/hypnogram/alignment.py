@@ -1,4 +1,4 @@
-"""Where a file's scoring lies in its recording."""
+"""Where a file's annotations lie in its recording."""
 
 import datetime
 import warnings
@@ -28,15 +28,15 @@ def find_shift(entries: Entries, header: Header | None, start: Start | None) -> 
     if header is None:
         return 0.0
     recording = header_clock(header.start_time, header.start_date)
-    scoring = given or entries.clock
+    own = given or entries.clock
     needs_clock = entries.clock_only or given is not None
-    if scoring is None or (not needs_clock and is_placeholder(recording)):
+    if own is None or (not needs_clock and is_placeholder(recording)):
         return 0.0
     if recording is None:
         raise InputError(f"{entries.source}: its recording has no start time to align it by; give start= in seconds")
 
-    by_time = seconds_of_day(scoring.time) - seconds_of_day(recording.time)
-    by_date = [by_time + (day - other).days * DAY_SECONDS for day in scoring.dates for other in recording.dates]
+    by_time = seconds_of_day(own.time) - seconds_of_day(recording.time)
+    by_date = [by_time + (day - other).days * DAY_SECONDS for day in own.dates for other in recording.dates]
     dated = [shift for shift in by_date if _overlap(entries, header, shift)]
     if dated:
         return dated[0]
@@ -59,7 +59,7 @@ def start_time(entries: Entries, start: Start | None) -> datetime.time | None:
 
 
 def check_fit(entries: Entries, spans: Spans, shift: float, header: Header, start: Start | None) -> None:
-    """Refuse scoring that seems to be another recording's, and say what is cut."""
+    """Refuse stages that seem to be another recording's, and say what is cut."""
     if entries.untimed and start is None:
         scored, recorded = round(spans.ends[-1] / EPOCH_SECONDS), int(header.duration // EPOCH_SECONDS)
         lengths = f"{entries.source}: {scored} epochs are listed with no times, and the recording has {recorded}"
@@ -105,7 +105,7 @@ def _overlap(entries: Entries, header: Header, shift: float) -> float:
 
 
 def _best_day(entries: Entries, header: Header, by_time: float) -> float:
-    """A time of day comes round daily: take the day on which the scoring overlaps the recording most."""
+    """A time of day comes round daily: take the day on which the annotations overlap the recording most."""
     days = range(-1, min(int(header.duration // DAY_SECONDS), MAX_DAYS) + 2)
     overlaps = {shift: _overlap(entries, header, shift) for shift in (by_time + day * DAY_SECONDS for day in days)}
     most = max(overlaps.values())

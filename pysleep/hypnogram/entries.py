@@ -1,4 +1,4 @@
-"""What every scoring format is read into, before it is laid on a recording's epochs."""
+"""What every annotation format is read into, before it is laid on a recording's epochs."""
 
 import datetime
 from dataclasses import dataclass, field
@@ -41,13 +41,15 @@ class Entries:
             raise InputError(f"{self.source}: over the limit of {MAX_ENTRIES:,} stages and events")
         limit = MAX_DAYS * DAY_SECONDS
         if (self.end or 0) > limit:
-            raise InputError(f"{self.source}: its recording is longer than the limit for scoring of {MAX_DAYS} days")
+            raise InputError(
+                f"{self.source}: its recording is longer than the limit for annotations of {MAX_DAYS} days"
+            )
         in_range = (np.abs(self.onsets) <= limit) & (self.durations >= 0) & (self.durations <= limit - self.onsets)
         if not in_range.all():
             bad = int(in_range.argmin())
             raise InputError(
                 f"{self.source}: {self.labels[bad][:40]!r} has onset {self.onsets[bad]:g} s and duration "
-                f"{self.durations[bad]:g} s; durations cannot be negative, and the limit for scoring is {MAX_DAYS} days"
+                f"{self.durations[bad]:g} s; durations cannot be negative, and the limit is {MAX_DAYS} days"
             )
 
 

@@ -1,4 +1,4 @@
-"""Stages and events from scoring files, placed on their recording by time."""
+"""Stages and events from annotation files, placed on their recording by time."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def read_hypnogram(
     column: str | None = None,
     start: Start | None = None,
 ) -> Hypnogram:
-    """Read the stages in a scoring file, as one per 30-s epoch.
+    """Read the stages in an annotation file, as one per 30-s epoch.
 
     Args:
         path: EDF+ annotations, NSRR or Profusion XML, a table, one value a line, or WFDB annotations.
@@ -38,7 +38,7 @@ def read_hypnogram(
         recording: its file, `mne.io.Raw` or header. The result then has the recording's epochs.
         codes: what integers or unusual names mean: "nsrr", "yasa", "ucddb", or a mapping such as {"Éveil": "W"}.
         column: the column to read, where a table has several with stages.
-        start: when the scoring starts, in seconds from the recording's start or as a time of day.
+        start: when the annotations start, in seconds from the recording's start or as a time of day.
     """
     names = StageNames(codes)
     with brief_refusals(path):
@@ -67,7 +67,7 @@ def read_events(
     column: str | None = None,
     start: Start | None = None,
 ) -> pd.DataFrame:
-    """Read everything but the stages in a scoring file: `onset` and `duration` in seconds, and `name`.
+    """Read everything but the stages in an annotation file: `onset` and `duration` in seconds, and `name`.
 
     The arguments are those of `read_hypnogram`, and onsets count from the start of the hypnogram that it gives.
     """

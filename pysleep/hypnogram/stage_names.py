@@ -1,4 +1,4 @@
-"""What a scoring file's words and integer codes mean."""
+"""What an annotation file's words and integer codes mean."""
 
 import re
 import unicodedata

@@ -66,14 +66,14 @@ def label_meanings(entries: Entries, names: StageNames) -> dict[str, str | None]
             durations[label] = max(durations[label], duration)
             onsets.append(onset)
     notes = {label for label in bare if durations[label] <= _MARKER_SECONDS}
-    # Bare words with no durations are scoring only if the file has no better, and they keep to a grid of epochs.
+    # Bare words with no durations are stages only if the file has no better, and they keep to a grid of epochs.
     if notes == stages and (all(meanings.values()) or (onsets[1:] and _on_grid(np.array(onsets), onsets[0]).all())):
         return meanings
     return meanings | dict.fromkeys(notes)
 
 
 def lay_on_epochs(spans: Spans, shift: float, epochs: int, source: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """The stage and probabilities at the middle of each epoch, with the scoring `shift` seconds into the grid."""
+    """The stage and probabilities at the middle of each epoch, with the spans `shift` seconds into the grid."""
     first, stop = (epochs_before(times + shift).clip(0, epochs) for times in (spans.starts, spans.ends))
     changes = np.zeros((len(spans.classes) + 1, epochs + 1), dtype=np.int32)  # the first row is for unscored
     np.add.at(changes, (spans.stages + 1, first), 1)

@@ -63,7 +63,7 @@ def score_files(
         write_table(result, path, overwrite)
         return {}
 
-    # Not "-hypnogram": a later scan would take that for a person's scoring, and overwrite=True could replace one.
+    # Not "-hypnogram": a later scan would take that for a person's annotations, and overwrite=True could replace one.
     return _each_night(data, out, f"-predicted.{format}", score, overwrite, "Scoring", progress)
 
 

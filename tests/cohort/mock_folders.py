@@ -1,4 +1,4 @@
-"""Tiny recordings and scoring files for mock cohorts. Each recording has its own samples unless given a seed."""
+"""Tiny recordings and annotation files for mock cohorts. Each recording has its own samples unless given a seed."""
 
 import zlib
 
@@ -24,7 +24,7 @@ def write_night(path, labels=("C4-M1",), seed=None, dead=(), stages=(), epochs=4
     return path
 
 
-def write_scoring(path):
+def write_stages(path):
     """STAGES in the format that the file's name calls for."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".edf":
@@ -41,11 +41,11 @@ def write_scoring(path):
     return path
 
 
-def write_folder(root, *recordings, scoring=()):
+def write_folder(root, *recordings, stages=()):
     for name in recordings:
         write_night(root / name)
-    for name in scoring:
-        write_scoring(root / name)
+    for name in stages:
+        write_stages(root / name)
     return root
 
 

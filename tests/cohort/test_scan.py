@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from pysleep import InputError, InputWarning, scan
 from pysleep.cohort.scan import row_overrides
 from pysleep.tables.rows import write_table
-from tests.cohort.mock_folders import by_file, write_folder, write_night, write_scoring
+from tests.cohort.mock_folders import by_file, write_folder, write_night, write_stages
 from tests.io.edf_files import Stored, noise, write_edf
 
 
@@ -18,7 +18,7 @@ def cohort(tmp_path):
     write_night(root / "a/001.edf", ("C3", "C4", "M1", "M2", "ECG", "Thorax", "EMG+", "EMG-"))
     write_night(root / "a/002.edf", ("EEG", "EEG", "ECG", "THORAX"), dead=[0])
     write_night(root / "b/003.edf", ("C4-A1", "24", "25", "30", "31"))
-    write_scoring(root / "a/001.txt")
+    write_stages(root / "a/001.txt")
     (root / "b/004.edf").write_text("not a recording")
     return root
 
@@ -54,7 +54,7 @@ def test_edits_to_a_saved_table_count_and_mended_files_are_seen(cohort, tmp_path
 
 
 def test_a_row_added_with_pandas_is_filled_in_and_an_emptied_hypnogram_is_not(tmp_path):
-    write_folder(tmp_path, "101.edf", "102.edf", scoring=["101.txt", "102.txt"])
+    write_folder(tmp_path, "101.edf", "102.edf", stages=["101.txt", "102.txt"])
     saved = tmp_path / "saved.csv"
     scan(tmp_path / "101.edf").assign(hypnogram=None).to_csv(saved, index=False)
     pd.concat([pd.read_csv(saved), pd.DataFrame({"path": ["102.edf"]})]).to_csv(saved, index=False)
@@ -77,7 +77,7 @@ def test_bad_nights_are_rows(tmp_path):
     (tmp_path / "cut.edf").write_bytes(good.read_bytes()[:300])
     odd = write_night(tmp_path / "odd.edf", {"Snore": 64, "EEG": 1})
     files = [good, tmp_path / "empty.edf", tmp_path / "cut.edf", tmp_path / "gone.edf", odd]
-    problems = scan([*files, write_scoring(tmp_path / "stages.edf")])["problem"]
+    problems = scan([*files, write_stages(tmp_path / "stages.edf")])["problem"]
     assert problems[0] is None and problems[1:].notna().all()
     assert "Snore (64 Hz), EEG (1 Hz)" in problems[4] and "no signals" in problems[5]
 
@@ -117,7 +117,7 @@ def test_scoring_problems_do_not_bar_a_night(tmp_path):
 
 
 def test_a_changed_hypnogram_is_read_again(tmp_path):
-    nights = scan(write_folder(tmp_path, "n1.edf", scoring=["n1.txt"]))
+    nights = scan(write_folder(tmp_path, "n1.edf", stages=["n1.txt"]))
     (tmp_path / "n1.txt").write_text("0\n1\n2\n4\n")
     assert nights["scoring_problem"][0] is None and scan(nights)["scoring_problem"][0] is not None
 
@@ -125,7 +125,7 @@ def test_a_changed_hypnogram_is_read_again(tmp_path):
 def test_copies_are_noticed_whatever_their_header_says(tmp_path):
     original = write_night(tmp_path / "p01.edf").read_bytes()
     (tmp_path / "x9.edf").write_bytes(original[:8] + b"anonymised".ljust(80) + original[88:])
-    write_folder(tmp_path, "p02.edf", "x9_night2.edf", scoring=["x9.txt"])
+    write_folder(tmp_path, "p02.edf", "x9_night2.edf", stages=["x9.txt"])
     nights = scan(tmp_path)
     assert list(nights["subject"]) == ["p01", "p02", "p01", "p01"]
     assert list(nights["duplicate_of"]) == [str(tmp_path / "x9.edf"), None, None, None]  # the scored copy is kept
@@ -162,7 +162,7 @@ def test_each_kind_of_repair_is_told_once(tmp_path):
 
 
 def test_a_manifest_speaks_for_its_folder(tmp_path):
-    write_folder(tmp_path, "a/n1.edf", "a/n2.edf", "b/n3.edf", scoring=["a/n1.txt", "b/n3.txt"])
+    write_folder(tmp_path, "a/n1.edf", "a/n2.edf", "b/n3.edf", stages=["a/n1.txt", "b/n3.txt"])
     (tmp_path / "a/nights.csv").write_text("path,subject,osa\nn1.edf,007,1\n")
     with pytest.warns(InputWarning, match=r"does not list n2\.edf"):
         nights = scan(tmp_path)
@@ -171,7 +171,7 @@ def test_a_manifest_speaks_for_its_folder(tmp_path):
 
 
 def test_a_list_may_mix_folders_manifests_and_recordings(tmp_path):
-    write_folder(tmp_path, "a/n1.edf", "b/n2.edf", "c/n3.edf", scoring=["a/n1.txt", "a/n1-predicted.edf"])
+    write_folder(tmp_path, "a/n1.edf", "b/n2.edf", "c/n3.edf", stages=["a/n1.txt", "a/n1-predicted.edf"])
     (tmp_path / "list.csv").write_text("path,subject\nb/n2.edf,007\n")
     nights = scan([tmp_path / "a", tmp_path / "list.csv", tmp_path / "c/n3.edf"])
     assert list(nights["subject"]) == ["n1", "007", "n3"]

@@ -69,7 +69,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_layout(tmp_path, name):
     layout = LAYOUTS[name]
-    write_folder(tmp_path, *layout, scoring=[scoring for _, scoring in layout.values() if scoring])
+    write_folder(tmp_path, *layout, stages=[scoring for _, scoring in layout.values() if scoring])
     nights = scan(tmp_path)
     assert by_file(nights, "subject", tmp_path) == {file: subject for file, (subject, _) in layout.items()}
     assert by_file(nights, "hypnogram", tmp_path) == {file: scoring for file, (_, scoring) in layout.items()}
@@ -111,7 +111,7 @@ def test_two_people(tmp_path, pair):
 
 
 def test_namesakes_at_two_sites_are_two_people_with_their_own_scoring(tmp_path):
-    write_folder(tmp_path, "boston/001.edf", "boston/002.edf", "paris/001.edf", scoring=["paris/001.txt"])
+    write_folder(tmp_path, "boston/001.edf", "boston/002.edf", "paris/001.edf", stages=["paris/001.txt"])
     with pytest.warns(InputWarning, match="boston:001, paris:001"):
         nights = scan(tmp_path)
     assert list(nights["subject"]) == ["boston:001", "002", "paris:001"]
@@ -121,7 +121,7 @@ def test_namesakes_at_two_sites_are_two_people_with_their_own_scoring(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:the same file names")
 def test_scoring_that_fits_two_recordings_goes_to_neither(tmp_path):
-    write_folder(tmp_path, "boston/001.edf", "paris/001.edf", scoring=["scoring/001.txt"])
+    write_folder(tmp_path, "boston/001.edf", "paris/001.edf", stages=["scoring/001.txt"])
     nights = scan(tmp_path)
     assert nights["hypnogram"].isna().all() and nights["problem"].isna().all()
     assert scan(nights)["scoring_problem"].str.contains("fits several").tolist() == [True, True]
@@ -129,7 +129,7 @@ def test_scoring_that_fits_two_recordings_goes_to_neither(tmp_path):
 
 
 def test_scoring_is_not_taken_from_another_site(tmp_path):
-    write_folder(tmp_path, "a/edf/n1.edf", "b/edf/n2.edf", scoring=["b/scoring/n1.txt", "b/edf/n1.txt"])
+    write_folder(tmp_path, "a/edf/n1.edf", "b/edf/n2.edf", stages=["b/scoring/n1.txt", "b/edf/n1.txt"])
     assert scan(tmp_path)["hypnogram"].isna().all()
 
 
@@ -156,7 +156,7 @@ def test_stages_that_start_late_inside_the_recording(tmp_path):
 
 
 def test_stages_are_preferred_to_events_and_notes(tmp_path):
-    write_folder(tmp_path, "n1.edf", scoring=["n1_events.tsv", "n1.csv", "n1_stages.txt"])
+    write_folder(tmp_path, "n1.edf", stages=["n1_events.tsv", "n1.csv", "n1_stages.txt"])
     assert by_file(scan(tmp_path), "hypnogram", tmp_path) == {"n1.edf": "n1_stages.txt"}
 
 

@@ -1,4 +1,4 @@
-"""Small scoring files and recordings for the tests."""
+"""Small annotation files and recordings for the tests."""
 
 import datetime
 

@@ -27,7 +27,7 @@ from tests.io.edf_files import Stored, annotation_signal, noise, write_edf
 pytestmark = pytest.mark.filterwarnings("ignore::pysleep.errors.InputWarning")
 
 JUNK = [b"", b"nan", b"inf", b"-1", b"0", b"1e308", b"1e-308", b"9" * 30, b"x" * 5000, b"~x", b'"', b",", b"a\nb\nc"]
-SCORING = [read_hypnogram, read_events, lambda path: read_hypnogram(path, recording(6, "23:59:00"))]
+READERS = [read_hypnogram, read_events, lambda path: read_hypnogram(path, recording(6, "23:59:00"))]
 WFDB_HEADER = "night 2 100 3000 22:30:00\nnight.dat 16 10(0)/uV 16 0 0 0 0 C4-M1\nnight.dat 16 100/% 16 0 0 0 0 SpO2\n"
 
 
@@ -94,13 +94,13 @@ def row(*cells):
 
 
 @pytest.mark.parametrize("name", SAME_NIGHT)
-def test_scoring_in_text(tmp_path, name):
-    sweep(write(tmp_path, SAME_NIGHT[name], name), SCORING, 8)
+def test_annotations_in_text(tmp_path, name):
+    sweep(write(tmp_path, SAME_NIGHT[name], name), READERS, 8)
 
 
 @pytest.mark.parametrize("name", ["night.tsv", "night.edf"])
 def test_our_own_exports(tmp_path, name):
-    sweep(Hypnogram([0, 1, 2, -1, 4], np.eye(5), datetime.time(23, 59)).save(tmp_path / name), SCORING, 25)
+    sweep(Hypnogram([0, 1, 2, -1, 4], np.eye(5), datetime.time(23, 59)).save(tmp_path / name), READERS, 25)
 
 
 def test_manifests(tmp_path):
@@ -120,7 +120,7 @@ def test_wfdb(tmp_path):
     noise(3000, 2).astype("<i2").tofile(tmp_path / "night.dat")
     header, notes = write(tmp_path, WFDB_HEADER, "night.hea"), tmp_path / "night.arousal"
     wfdb.Annotation("night", "arousal", np.array([0, 400, 520]), ['"'] * 3, aux_note=["W", "(a", "a)"]).write(notes)
-    sweep(notes, SCORING, 10)
+    sweep(notes, READERS, 10)
     sweep(header, [signals], 40)
 
 

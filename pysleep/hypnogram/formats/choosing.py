@@ -1,4 +1,4 @@
-"""Which reader a scoring file or object goes to."""
+"""Which reader an annotation file or object goes to."""
 
 import os
 from functools import partial
@@ -26,16 +26,16 @@ from pysleep.tables.workbooks import is_workbook
 MAX_MEGABYTES = 32  # but an EDF may hold signals too
 
 
-def read_entries(scoring: Any, names: StageNames, column: str | None, events: bool) -> Entries:
-    if isinstance(scoring, str | os.PathLike):
+def read_entries(given: Any, names: StageNames, column: str | None, events: bool) -> Entries:
+    if isinstance(given, str | os.PathLike):
         with np.errstate(over="ignore", invalid="ignore"):  # Entries refuses absurd times
-            return _read_file(user_path(scoring), names, column, events)
-    if hasattr(scoring, "hypno"):
-        return from_yasa(scoring)
-    annotations = getattr(scoring, "annotations", scoring)
+            return _read_file(user_path(given), names, column, events)
+    if hasattr(given, "hypno"):
+        return from_yasa(given)
+    annotations = getattr(given, "annotations", given)
     if hasattr(annotations, "orig_time"):
         return from_mne(annotations)
-    raise InputError(f"scoring must be a file, a YASA hypnogram or MNE annotations, not {type(scoring).__name__}")
+    raise InputError(f"annotations must be a file, a YASA hypnogram or MNE annotations, not {type(given).__name__}")
 
 
 def _read_file(path: Path, names: StageNames, column: str | None, events: bool) -> Entries:
@@ -48,7 +48,7 @@ def _read_file(path: Path, names: StageNames, column: str | None, events: bool) 
         sheets = list(read_tables(path).values())
         tables = [rows for rows in sheets if find_header(rows, partial(header_rank, column=column)) is not None]
         if len(tables) > 1:
-            raise InputError(f"{source}: {len(tables)} sheets hold scoring; save one on its own")
+            raise InputError(f"{source}: {len(tables)} sheets hold annotations; save one on its own")
         return _read_rows((tables or sheets)[0], source, names, column, events)
     if is_wfdb(path, head):
         return read_wfdb(path)
@@ -66,4 +66,4 @@ def _read_rows(rows: Rows, source: str, names: StageNames, column: str | None, e
         return read_table(rows, top, source, names, column, events)
     if is_value_list(rows):
         return read_value_list(rows, source)
-    raise InputError(f"{source}: a table of scoring needs a row of column names, such as onset, duration and stage")
+    raise InputError(f"{source}: a table of annotations needs a row of column names, such as onset, duration and stage")

@@ -1,4 +1,4 @@
-"""Scoring tables: BIDS events, NCH, HMC, RemLogic, Noxturnal, our own export and their like."""
+"""Tables of annotations: BIDS events, NCH, HMC, RemLogic, Noxturnal, our own export and their like."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The times in a scoring table's cells: seconds, or times of day with or without a date."""
+"""The times in the cells of a table of annotations: seconds, or times of day with or without a date."""
 
 import datetime
 import re
@@ -90,7 +90,7 @@ def clock_onsets(column: Column, date_cells: list[str] | None = None) -> tuple[n
     seconds, date_texts = column.times_of_day()
     date_texts = date_cells or date_texts
     if len(set(date_texts)) > 2 * MAX_DAYS:
-        raise InputError(f"{column.where}: the dates span more than the limit for scoring of {MAX_DAYS} days")
+        raise InputError(f"{column.where}: the dates span more than the limit for annotations of {MAX_DAYS} days")
     readings = _date_readings(date_texts)
     if not readings and seconds[0] == 0:
         return seconds, None

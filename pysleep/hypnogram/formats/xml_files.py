@@ -22,7 +22,7 @@ _nsrr_stage = lru_cache(maxsize=256)(StageNames("nsrr"))
 def read_xml(text: str, source: str, events: bool) -> Entries:
     opening = text[:200].lower()
     if "<html" in opening or "<!doctype html" in opening:
-        raise InputError(f"{source}: a web page, as a failed download leaves, and not scoring")
+        raise InputError(f"{source}: a web page, as a failed download leaves, and not annotations")
     if "<cmpstudyconfig" in opening and not events:
         # Profusion keeps its stages apart, and parsing the events would take most of the time.
         before, _, rest = text.partition("<ScoredEvents>")
@@ -31,7 +31,7 @@ def read_xml(text: str, source: str, events: bool) -> Entries:
     if root.tag == "PSGAnnotation":
         return _scored_events(root, source)
     if root.tag != "CMPStudyConfig":
-        raise InputError(f"{source}: XML with the root <{root.tag}> is neither NSRR's scoring nor Profusion's")
+        raise InputError(f"{source}: XML with the root <{root.tag}> is neither NSRR's nor Profusion's")
     if events:
         return _scored_events(root, source)
     codes = [(stage.text or "").strip() for stage in root.iterfind("SleepStages/SleepStage")]
