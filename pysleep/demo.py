@@ -9,7 +9,7 @@ from pysleep.api import pretrain
 from pysleep.cohort.split import split
 from pysleep.errors import InputError
 from pysleep.evaluation.probe import probe
-from pysleep.evaluation.report import Report
+from pysleep.evaluation.report.report import Report
 from pysleep.hypnogram import Hypnogram
 from pysleep.hypnogram.reading import read_hypnogram
 from pysleep.progress import console

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
 
@@ -13,6 +14,7 @@ from rich.text import Text
 from pysleep.text import printable
 
 SECONDS_BETWEEN_LINES = 30
+_IS_SHOWN = ContextVar("is_shown", default=True)
 
 
 class _PlainConsole(Console):
@@ -24,8 +26,19 @@ console = _PlainConsole(stderr=True, markup=False, highlight=False, emoji=False,
 
 
 @contextmanager
+def progress_shown(show: bool) -> Iterator[None]:
+    """Without `show`, no bar is drawn inside this block, however deep the work that would draw it."""
+    token = _IS_SHOWN.set(show and _IS_SHOWN.get())
+    try:
+        yield
+    finally:
+        _IS_SHOWN.reset(token)
+
+
+@contextmanager
 def progress_bar(title: str, total: int, done: int = 0, show: bool = True) -> Iterator[Callable[..., None]]:
     """Yield `advance(note="")`, to call once per unit of work."""
+    show = show and _IS_SHOWN.get()
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

@@ -15,7 +15,7 @@ import pysleep
 from pysleep import demo
 from pysleep.cli import app, main
 from pysleep.cli.options import split_settings
-from pysleep.evaluation.tuning import TuningConfig
+from pysleep.evaluation.fitting.tuning import TuningConfig
 from pysleep.ops import check
 from pysleep.recipes import RECIPES
 

@@ -26,7 +26,7 @@ from pysleep import api, demo, simulator
 from pysleep.cli import app, main
 from pysleep.cli.options import split_settings
 from pysleep.evaluation import finetune as finetuning
-from pysleep.evaluation.tuning import TuningConfig
+from pysleep.evaluation.fitting.tuning import TuningConfig
 from pysleep.inference.model import Model
 from pysleep.recipes import RECIPES
 

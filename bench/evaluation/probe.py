@@ -11,9 +11,9 @@ import time
 import numpy as np
 import torch
 
-from pysleep.evaluation.methods import LinearProbe
-from pysleep.evaluation.outcome import Outcome
-from pysleep.evaluation.store import FeatureStore
+from pysleep.evaluation.fitting.linear_probe import LinearProbe
+from pysleep.evaluation.fitting.store import FeatureStore
+from pysleep.evaluation.report.outcome import Outcome
 from pysleep.inference.features import Features
 from tests.evaluation.synthetic import STAGING, labelled
 

@@ -27,10 +27,12 @@ TrimWake = Annotated[float | None, text_option("MINUTES", "Score only this much 
 Baselines = Annotated[list[str] | None, text_option("NAMES", "Some of untrained,band_power,demographics, or none.")]
 ModalitySets = Annotated[list[str] | None, text_option("SETS", "Also score each of these: EEG,CNS,ecg+resp.")]
 LabelFractions = Annotated[list[str] | None, text_option("X,Y", "Also score at each of these label fractions.")]
+Precision = Annotated[str, typer.Option(metavar="NAME", help="fp32, or bf16: quicker on a GPU, and less exact.")]
 Repeats = Annotated[int, typer.Option(metavar="N", help="Seeds for each of --label-fractions.")]
 
 
 def probe(
+    context: typer.Context,
     model: options.ModelFolder,
     data: options.Data,
     target: Target = None,
@@ -57,6 +59,7 @@ def probe(
     stage_codes: options.StageCodes = None,
     cache: options.Cache = None,
     device: options.Device = None,
+    precision: Precision = "auto",
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -70,12 +73,12 @@ def probe(
       pysleep probe runs/first psg --target osa --modalities ecg --folds site
       pysleep probe runs/first train.csv --test test.csv --target event:Apnea
     """
-    given = locals()
     from pysleep.evaluation.probe import probe
-    from pysleep.inference.model import load
 
-    others = {name: load(path, device) for name, path in options.pairs("--compare", "NAME=MODEL", compare).items()}
-    _evaluate(partial(probe, leave_one_out=leave_one_out, modality_curve=modality_curve, compare=others), given)
+    others = options.pairs("--compare", "NAME=MODEL", compare)
+    _evaluate(
+        partial(probe, leave_one_out=leave_one_out, modality_curve=modality_curve, compare=others), context.params
+    )
 
 
 def finetune(
@@ -103,6 +106,7 @@ def finetune(
     stage_codes: options.StageCodes = None,
     cache: options.Cache = None,
     device: options.Device = None,
+    precision: Precision = "auto",
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -116,20 +120,19 @@ def finetune(
       pysleep finetune runs/first psg --out report --save-model stager
       pysleep finetune runs/first train.csv --test test.csv --label-fraction 0.05 --steps 500
     """
-    given = locals()
+    given = dict(context.params)
     # Settings may come before MODEL too.
     (given["model"], *given["data"]), settings = options.split_settings(context, [model, *data], positions=2)
     from pysleep.evaluation.finetune import finetune
 
     if save_model is None:
         remark("The fine-tuned model will not be kept without --save-model.")
-    _evaluate(partial(finetune, device=device, **settings), given)
+    _evaluate(partial(finetune, **settings), given)
 
 
 def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
-    from pysleep.evaluation import report as reports
+    from pysleep.evaluation.report import report as reports
     from pysleep.inference import storage
-    from pysleep.inference.model import load
     from pysleep.tables.rows import write_table
 
     out, save_model, predictions, overwrite = (
@@ -142,7 +145,6 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
     if predictions and predictions.resolve() in map(Path.resolve, files):
         raise InputError(f"{predictions} is one of the report's files. Give --predictions another name.")
 
-    model = load(given["model"], given["device"])
     read = partial(
         options.deferred_cohort,
         metadata=given["metadata"],
@@ -151,7 +153,7 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
     )
     baselines = items(given["baselines"])
     report = verb(
-        model,
+        given["model"],
         read(given["data"]),
         items(given["target"]) or "stage",
         test=read(given["test"]) if given["test"] else None,
@@ -161,7 +163,7 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
         modality_sets=[names.split("+") for names in items(given["modality_sets"])],
         label_fractions=[value_of(text) for text in items(given["label_fractions"])],
         **{name: given[name] for name in ("fusion", "label_fraction", "lookahead", "trim_wake", "repeats", "seed")},
-        cache=given["cache"],
+        **{name: given[name] for name in ("precision", "device", "cache")},
     )
 
     # Saving comes first, so that a closed pipe loses nothing.

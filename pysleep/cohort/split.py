@@ -9,15 +9,13 @@ import pandas as pd
 
 from pysleep.cohort.columns import as_text
 from pysleep.cohort.copies import find_originals
+from pysleep.cohort.folds import dealing_order, evenly_spaced
 from pysleep.cohort.linking import first_linked
 from pysleep.cohort.metadata import find_column
 from pysleep.cohort.person_ids import person_ids
 from pysleep.cohort.scan import scan
 from pysleep.cohort.survey import survey
 from pysleep.errors import InputError
-
-_MOST_GRADES = 10
-_QUANTILES = 4
 
 
 def split(
@@ -35,15 +33,11 @@ def split(
     groups = subject_groups(nights)
     # Subjects with no usable night do not count, or they could make up a whole side.
     usable = nights["problem"].isna().to_numpy() if "problem" in nights else np.ones(len(nights), bool)
-    people = np.random.default_rng(seed).permutation(np.unique(groups[usable] if usable.any() else groups))
+    counted = usable | ~usable.any()
+    columns = [] if stratify is None else [nights[find_column(nights, stratify, "the cohort")][counted]]
+    people = dealing_order(groups[counted], columns, int(seed))
     count = _test_count(test_size, len(people))
-    if stratify is None:
-        chosen = people[:count]
-    else:
-        strata = _strata(nights[find_column(nights, stratify, "the cohort")]).groupby(groups).max()
-        people = people[np.argsort(strata[people].to_numpy(), kind="stable")]
-        chosen = people[((np.arange(count) + 0.5) * len(people) / count).astype(int)]
-    is_test = np.isin(groups, chosen)
+    is_test = np.isin(groups, evenly_spaced(people, count) if columns else people[:count])
     return nights[~is_test], nights[is_test]
 
 
@@ -98,13 +92,6 @@ def _subject_names(nights: pd.DataFrame) -> list[tuple[str, str]]:
         raise InputError(f"row {nights.index[subjects.index('')]} has no subject, so it cannot be kept to one side")
     sites = [as_text(site).casefold() for site in nights.get("site", [None] * len(nights))]
     return [(subject, subject.removeprefix(f"{site}:")) for subject, site in zip(subjects, sites, strict=True)]
-
-
-def _strata(values: pd.Series) -> pd.Series:
-    """A measurement such as age counts by its quantile, or it would fix the order and the seed would do nothing."""
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_GRADES:
-        values = pd.qcut(values, _QUANTILES, labels=False, duplicates="drop")
-    return pd.Series(pd.factorize(values, sort=True)[0])
 
 
 def _test_count(test_size: float, people: int) -> int:

@@ -9,43 +9,44 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pysleep.evaluation import band_power
-from pysleep.evaluation.methods import LinearProbe, Method, Result, one_row
+from pysleep.evaluation.fitting import band_power
+from pysleep.evaluation.fitting.linear_probe import LinearProbe, one_row
+from pysleep.evaluation.fitting.predictors import Predictor, Result
+from pysleep.evaluation.fitting.store import FeatureStore, View
+from pysleep.evaluation.labelled_cohort import LabelledCohort
 from pysleep.evaluation.splits import Labelled, Split
-from pysleep.evaluation.store import FeatureStore, View
-from pysleep.evaluation.study import Study
 from pysleep.inference.features import Features
 from pysleep.inference.model import Model
 from pysleep.models.heads import Task
 
 
-def make_baselines(study: Study, model: Model) -> dict[str, Method]:
-    builders: dict[str, Callable[[], Method]] = {
-        "untrained": lambda: study.probe_of(
-            model.untrained(), study.every_modality, "Embedding with the untrained encoder"
+def make_baselines(cohort: LabelledCohort, model: Model) -> dict[str, Predictor]:
+    builders: dict[str, Callable[[], Predictor]] = {
+        "untrained": lambda: cohort.probe_of(
+            model.untrained(), cohort.every_modality, "Embedding with the untrained encoder"
         ),
-        "band_power": lambda: _band_power(study, model),
-        "demographics": lambda: Demographics(study.nights, study.labelled),
+        "band_power": lambda: _band_power(cohort, model),
+        "demographics": lambda: Demographics(cohort.nights, cohort.labelled),
     }
-    return {name: builders[name]() for name in study.baselines}
+    return {name: builders[name]() for name in cohort.baselines}
 
 
-def _band_power(study: Study, model: Model) -> LinearProbe:
-    signals = {name: model.network.MODALITIES[name] for name in study.every_modality}
-    per_night, lookahead = study.labelled.task.kind == "night", study.protocol.lookahead
+def _band_power(cohort: LabelledCohort, model: Model) -> LinearProbe:
+    signals = {name: model.network.MODALITIES[name] for name in cohort.every_modality}
+    per_night, lookahead = cohort.labelled.task.kind == "night", cohort.given.lookahead
 
     def extract(night: int, rows: np.ndarray, view: View) -> Features:
-        epochs, valid = band_power.band_power(study.prepared.open(night), signals, view.lookahead, view.live_gain)
+        epochs, valid = band_power.band_power(cohort.prepared.open(night), signals, view.lookahead, view.live_gain)
         if not per_night:
             return Features(*({name: values[rows] for name, values in part.items()} for part in (epochs, valid)))
         usable = {name: values[valid[name]] for name, values in epochs.items() if valid[name].any()}
         return one_row({name: torch.cat(torch.std_mean(values, 0, correction=0)) for name, values in usable.items()})
 
     width = band_power.WIDTH * (2 if per_night else 1)
-    store = FeatureStore(extract, study.labelled.labels, list(signals), width, "Measuring band power", study.scratch)
+    store = FeatureStore(extract, cohort.labelled.labels, list(signals), width, "Measuring band power", cohort.scratch)
     # It is refitted for each set of modalities, so it need not be ready for a missing sensor.
     return LinearProbe(
-        study.labelled,
+        cohort.labelled,
         store,
         "concat",
         train_views=(View(lookahead, whole_night_gain=lookahead is not None),),

@@ -1,54 +1,48 @@
 """Fine-tuning a model, or its head alone."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
-from pysleep.devices import Device, pick_device
+from pysleep.devices import pick_device
+from pysleep.evaluation.arguments import Arguments, takes
 from pysleep.evaluation.baselines import make_baselines
-from pysleep.evaluation.experiment import evaluate
-from pysleep.evaluation.report import Report
-from pysleep.evaluation.study import Protocol, Study
-from pysleep.evaluation.tuning import FineTuner, TuningConfig
-from pysleep.inference.model import Modalities, Model
+from pysleep.evaluation.comparison import compare_predictors
+from pysleep.evaluation.fitting.tuning import FineTuner, TuningConfig
+from pysleep.evaluation.labelled_cohort import LabelledCohort
+from pysleep.evaluation.report.report import Report
 
 
-def finetune(
-    model: Model,
-    data: Any,
-    target: str | Sequence[str] = "stage",
-    *,
-    test: Any = None,
-    folds: int | str | None = None,
-    modalities: Modalities = None,
-    fusion: str | None = None,
-    label_fraction: float = 1.0,
-    lookahead: int | None = None,
-    trim_wake: float | None = None,
-    baselines: bool | str | Sequence[str] = True,
-    modality_sets: Sequence[Modalities] = (),
-    label_fractions: Sequence[float] = (),
-    repeats: int = 3,
-    seed: int = 0,
-    cache: str | Path | None = None,
-    device: Device = None,
-    **settings: Any,
-) -> Report:
+@dataclass(frozen=True, kw_only=True)
+class FinetuneArguments(Arguments, TuningConfig):
+    """
+    train_encoder: False trains the head alone.
+    steps: the most that training takes.
+    batch_size: by default 8 windows, or 2 whole nights for a per-night target.
+    learning_rate: by default half of the model's pretraining rate.
+    modality_dropout: half of the loss is computed with each modality dropped at this rate.
+    early_stopping: False holds nobody out and takes every step.
+    patience: the number of `validations` without a gain that end training.
+    The others are the settings of any training run.
+    """
+
+    batch_size: int | None = None  # type: ignore[assignment]
+    learning_rate: float | None = None  # type: ignore[assignment]
+
+
+@takes(FinetuneArguments)
+def finetune(given: FinetuneArguments) -> Report:
     """Train a copy of the model on labels, starting from a linear probe's head. `report.model` is the result.
 
-    The arguments are `probe`'s, except that without `test` or `folds` a fifth of the subjects is set aside to test.
-    `settings` are `train_encoder` (False for the head alone), `modality_dropout`, `early_stopping`, `patience`, and
-    those of any training run, such as `steps`, `batch_size` and `learning_rate`.
+    Without `test` or `folds`, a fifth of the subjects is set aside to test.
     """
-    protocol = Protocol.from_arguments(locals())
-    config, chosen_device = TuningConfig.from_settings(settings), pick_device(device)
-    study = Study(model, data, test, target, protocol, first_fold_only=folds is None)
-    if study.task.kind == "night" and "batch_size" not in settings:
+    model, device = given.opened(given.model), pick_device(given.device)
+    settings = {
+        field.name: value for field in fields(TuningConfig) if (value := getattr(given, field.name)) is not None
+    }
+    config = replace(TuningConfig(learning_rate=model.config.learning_rate / 2), **settings)
+    cohort = LabelledCohort(model, given, first_fold_only=given.folds is None)
+    if cohort.task.kind == "night" and given.batch_size is None:
         config = replace(config, batch_size=2)  # a window is then a whole night
-    if "learning_rate" not in settings:
-        config = replace(config, learning_rate=model.config.learning_rate / 2)
-    start = study.probe_of(model, study.every_modality, "Embedding")
-    tuner = FineTuner(model, start, study.prepared, config, chosen_device)
-    compared = {"probe": start, **make_baselines(study, model)} if study.baselines else {}
-    return evaluate(study, model, tuner, compared, "finetune")
+    start = cohort.probe_of(model, cohort.every_modality, "Embedding")
+    tuner = FineTuner(model, start, cohort.prepared, config, device)
+    compared = {"probe": start, **make_baselines(cohort, model)} if cohort.baselines else {}
+    return compare_predictors(cohort, model, tuner, compared, "finetune")

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from pysleep.cohort.folds import deal, dealing_order
 from pysleep.errors import InputError
 from pysleep.models.heads import Task
 
@@ -23,7 +23,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelled:
-    """The nights of a study, as far as splitting and fitting need to know them."""
+    """The nights of a cohort, as far as splitting and fitting need to know them."""
 
     task: Task
     labels: Sequence[np.ndarray]  # per night: (rows, outputs), NaN where unknown
@@ -35,27 +35,13 @@ class Labelled:
         """(nights, 2, outputs): the least and greatest known label."""
         return np.array([[np.fmin.reduce(each), np.fmax.reduce(each)] for each in self.labels])
 
-    def dealing_order(self, nights: np.ndarray, seed: int) -> np.ndarray:
-        """The people of these nights, shuffled; then sorted by any per-night label and by site, to stratify."""
-        people, first = np.unique(self.person[nights], return_index=True)
-        order = np.random.default_rng(seed).permutation(len(people))
-        order = order[self.site[nights[first[order]]].argsort(kind="stable")]
-        if self.task.kind == "night":
-            labels = self.extremes[nights[first[order]], 0]
-            # Numbers count by their tercile, or the seed would change nothing.
-            strata = [
-                column if output.classes else np.ceil(3 * pd.Series(column).rank(pct=True).to_numpy())
-                for output, column in zip(self.task.outputs, labels.T, strict=True)
-            ]
-            order = order[np.lexsort(strata[::-1])]
-        return people[order]
+    def _balanced(self, nights: np.ndarray) -> list[np.ndarray]:
+        """What the folds of these nights share out: any per-night labels first, and then the site."""
+        return [*(self.extremes[nights, 0].T if self.task.kind == "night" else ()), self.site[nights]]
 
     def deal(self, nights: np.ndarray, count: int, seed: int) -> np.ndarray:
         """The fold of each of these nights."""
-        people = self.dealing_order(nights, seed)
-        fold = np.zeros(self.person.max() + 1, int)
-        fold[people] = np.arange(len(people)) % count
-        return fold[self.person[nights]]
+        return deal(self.person[nights], self._balanced(nights), count, seed)
 
     def folds(self, count: int, seed: int) -> list[Split]:
         nights = np.arange(len(self.person))
@@ -71,7 +57,7 @@ class Labelled:
         """The nights of a share of the people, grown until there is something to learn. Smaller shares nest."""
         if fraction == 1:
             return nights
-        people = self.dealing_order(nights, seed)
+        people = dealing_order(self.person[nights], self._balanced(nights), seed)
         # Golden-ratio steps along the sorted order keep the start of any length stratified.
         places = (np.random.default_rng(seed).random() + np.arange(len(people)) * (5**0.5 - 1) / 2) % 1
         people = people[places.argsort().argsort()]

@@ -1,5 +1,6 @@
 """The hypnogram and hypnodensity figure, drawn without pyplot and its global state."""
 
+import datetime
 import io
 
 import numpy as np
@@ -37,10 +38,7 @@ class NotebookFigure(Figure):
 
 def plot_hypnogram(hypnogram: Staged, title: str | None, truth: Staged | None) -> Figure:
     panels = 1 + (hypnogram.probabilities is not None) + (truth is not None)
-    figure = NotebookFigure(figsize=(11, 0.7 + 1.9 * panels), dpi=120, layout="constrained")
-    axes = figure.subplots(panels, sharex=True, squeeze=False)[:, 0]
-    start = seconds_of_day(hypnogram.start_time) if hypnogram.start_time else 0
-    edges = (start + np.arange(len(hypnogram) + 1) * EPOCH_SECONDS) / 3600
+    figure, axes, edges = _night_figure(panels, len(hypnogram), hypnogram.start_time, title)
     order = [name for name in _COLOURS if name in hypnogram.classes]
 
     own = axes if truth is None else axes[1:]
@@ -55,14 +53,49 @@ def plot_hypnogram(hypnogram: Staged, title: str | None, truth: Staged | None) -
         _draw_density(own[1], hypnogram.probabilities[:, columns], order, edges)
     for panel in own:
         _shade_unscored(panel, hypnogram.stages, edges)
+    _add_legend(axes[-1])
+    return figure
+
+
+def plot_events(
+    probability: np.ndarray,
+    title: str | None,
+    start_time: datetime.time | None = None,
+    truth: np.ndarray | None = None,
+) -> Figure:
+    """Each epoch's probability of an event, under bars for the epochs detected and for those that the scorer marked."""
+    figure, (axes,), edges = _night_figure(1, len(probability), start_time, title)
+    axes.stairs(np.nan_to_num(probability), edges, fill=True, color=_COLOURS["N2"], linewidth=0)
+    axes.axhline(0.5, color="0.55", linewidth=0.6)
+    bars = [("Detected", probability > 0.5, _COLOURS["N3"]), ("Truth", truth, _COLOURS["REM"])]
+    for row, (name, marked, colour) in enumerate(bars):
+        if marked is not None:
+            axes.broken_barh(_spans(marked, edges), (1.04 + 0.1 * row, 0.07), facecolor=colour, label=name)
+    _shade_unscored(axes, np.where(np.isnan(probability), UNSCORED, 0), edges)
+    axes.set(ylim=(0, 1.24), yticks=(0, 0.5, 1), ylabel="Probability")
+    _add_legend(axes)
+    return figure
+
+
+def _night_figure(
+    panels: int, epochs: int, start_time: datetime.time | None, title: str | None
+) -> tuple[Figure, np.ndarray, np.ndarray]:
+    """The figure, its panels, and the edges of the epochs in hours."""
+    figure = NotebookFigure(figsize=(11, 0.7 + 1.9 * panels), dpi=120, layout="constrained")
+    axes = figure.subplots(panels, sharex=True, squeeze=False)[:, 0]
+    edges = ((seconds_of_day(start_time) if start_time else 0) + np.arange(epochs + 1) * EPOCH_SECONDS) / 3600
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
-    if axes[-1].get_legend_handles_labels()[0]:
-        axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    _label_time(axes[-1], edges, is_clock=hypnogram.start_time is not None)
+    _label_time(axes[-1], edges, is_clock=start_time is not None)
     if title:
+        figure.set_label(title)
         axes[0].set_title(title, loc="left", parse_math=False)
-    return figure
+    return figure, axes, edges
+
+
+def _add_legend(axes: Axes) -> None:
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
 def _draw_stages(axes: Axes, hypnogram: Staged, order: list[str], edges: np.ndarray) -> None:
@@ -87,11 +120,13 @@ def _draw_density(axes: Axes, probabilities: np.ndarray, order: list[str], edges
 
 
 def _shade_unscored(axes: Axes, stages: np.ndarray, edges: np.ndarray) -> None:
-    starts, lengths = runs(stages)
-    gaps = stages[starts] == UNSCORED
-    if gaps.any():
-        spans = list(zip(edges[starts[gaps]], lengths[gaps] * EPOCH_SECONDS / 3600, strict=True))
+    if spans := _spans(stages == UNSCORED, edges):
         axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), facecolor="0.9", label="Unscored")
+
+
+def _spans(marked: np.ndarray, edges: np.ndarray) -> list[tuple[float, float]]:
+    starts, lengths = runs(marked)
+    return list(zip(edges[starts][marked[starts]], lengths[marked[starts]] * EPOCH_SECONDS / 3600, strict=True))
 
 
 def _label_time(axes: Axes, edges: np.ndarray, is_clock: bool) -> None:

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from pysleep.evaluation.methods import LinearProbe
-from pysleep.evaluation.outcome import Outcome
+from pysleep.evaluation.fitting.linear_probe import LinearProbe
+from pysleep.evaluation.fitting.store import FeatureStore
+from pysleep.evaluation.report.outcome import Outcome
 from pysleep.evaluation.splits import Labelled
-from pysleep.evaluation.store import FeatureStore
 from pysleep.inference.features import Features
 from pysleep.models.heads import Output, Task
 

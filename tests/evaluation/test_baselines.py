@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from pysleep.evaluation.baselines import Demographics
-from pysleep.evaluation.outcome import Outcome
+from pysleep.evaluation.report.outcome import Outcome
 from pysleep.models.heads import Output, Task
 from tests.evaluation.synthetic import YES_OR_NO, labelled
 

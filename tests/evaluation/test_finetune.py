@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import pysleep
-from pysleep.evaluation import tuning
+from pysleep.evaluation.fitting import tuning
 from pysleep.training.loop import train
 
 QUICK = {"steps": 6, "validations": 2, "batch_size": 2, "precision": "fp32", "baselines": False}

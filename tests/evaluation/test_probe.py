@@ -1,4 +1,6 @@
+import copy
 import json
+import pydoc
 import re
 import shutil
 from dataclasses import replace
@@ -6,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import cohen_kappa_score
 
 import pysleep
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
-from pysleep.evaluation import study
+from pysleep.evaluation import labelled_cohort
 from pysleep.inference.model import Model
 from pysleep.recipes import configure
 
@@ -37,6 +40,32 @@ def test_the_saved_model_says_what_was_scored(model, nights, tmp_path, lookahead
     report.model.save(tmp_path)
     said = pysleep.load(tmp_path).predict(nights.path[3], lookahead=lookahead).probabilities
     assert said == pytest.approx(report.predictions.filter(like="p_").to_numpy(), abs=5e-3)
+
+
+def test_the_untrained_baseline_has_the_initial_weights_and_not_the_models(report, model, nights):
+    trained = copy.deepcopy(model)
+    with torch.no_grad():
+        for tensor in trained.network.parameters():
+            tensor.mul_(1.5)
+    again = pysleep.probe(trained, nights[:4], test=nights[4:], baselines="untrained")
+    assert again.baselines["untrained"]["auroc"] == report.metrics["auroc"] != again.metrics["auroc"]
+
+
+@pytest.mark.parametrize("verb", [pysleep.probe, pysleep.finetune])
+def test_help_shows_and_explains_the_shared_arguments(verb):
+    shown = pydoc.render_doc(verb, renderer=pydoc.plaintext)
+    assert all(text in shown for text in ("label_fraction: float = 1.0", "trim_wake: minutes of wake"))
+    assert ("patience" in shown, "leave_one_out" in shown) == (verb is pysleep.finetune, verb is pysleep.probe)
+
+
+def test_a_folder_serves_as_the_model_and_progress_can_be_hidden(model, nights, tmp_path, capsys):
+    model.save(tmp_path)
+    report = pysleep.probe(tmp_path, nights[:2], modalities="emg", baselines=False, progress=False)
+    assert not capsys.readouterr().err
+    assert (
+        report.metrics["kappa"] == pysleep.probe(model, nights[:2], modalities="emg", baselines=False).metrics["kappa"]
+    )
+    assert "Embedding" in capsys.readouterr().err
 
 
 def test_the_report_counts_test_subjects_that_the_model_has_seen(report, nights):
@@ -145,13 +174,14 @@ def test_users_text_stays_text_and_subjects_stay_out(model, nights, tmp_path):
         (lambda n: {"modalities": ["spo2"]}, "no modality 'spo2'"),
         (lambda n: {"data": n[:5], "test": n[4:]}, "'sim005', are in the training data too"),
         (lambda n: {"data": n.assign(site="one"), "folds": "site"}, "at least two sites"),
+        (lambda n: {"lable_fraction": 1}, "Did you mean 'label_fraction'"),
         (lambda n: {"label_fraction": 5}, "label_fraction=5"),
         (lambda n: {"baselines": "demographics"}, "no baseline"),
         (lambda n: {"target": "osa", "lookahead": 0}, "lookahead applies"),
     ],
 )
 def test_bad_requests_fail_before_any_long_work(model, nights, monkeypatch, verb, change, message):
-    monkeypatch.setattr(study, "prepare_cache", pytest.fail)
+    monkeypatch.setattr(labelled_cohort, "prepare_cache", pytest.fail)
     with pytest.raises(InputError, match=message):
         getattr(pysleep, verb)(model, **{"data": nights} | change(nights))
 
@@ -212,7 +242,7 @@ def test_a_copy_of_a_training_night_cannot_be_tested_on(model, nights, tmp_path,
     copy = nights[:1].assign(path=shutil.copy(nights.path[0], str(tmp_path / "copy.edf")), subject="another")
     with pytest.raises(InputError, match="in the training data too"):
         pysleep.probe(model, nights[:2], test=copy)
-    monkeypatch.setattr("pysleep.evaluation.study.require_separate", lambda *_: None)  # as if the scan had missed it
+    monkeypatch.setattr(labelled_cohort, "require_separate", lambda *_: None)  # as if the scan had missed it
     with pytest.raises(InputError, match=r"signals of the test night .*copy\.edf"):
         pysleep.probe(model, nights[:2], test=copy)
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as reference
 
-from pysleep.evaluation.metrics import interval, measure, resampling
-from pysleep.evaluation.outcome import Outcome
+from pysleep.evaluation.report.metrics import interval, measure, resampling
+from pysleep.evaluation.report.outcome import Outcome
 from pysleep.models.heads import Output
 from tests.evaluation.synthetic import STAGING, labelled
 

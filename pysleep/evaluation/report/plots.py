@@ -1,8 +1,11 @@
 """The figures of a report. None names a subject."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,8 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 from sklearn.metrics import roc_curve
 
-from pysleep.evaluation.outcome import Pairs
-from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.evaluation.report.outcome import Pairs
+from pysleep.hypnogram import UNSCORED, Hypnogram
+from pysleep.hypnogram.classes import CLASS_SETS
+from pysleep.hypnogram.plot import plot_events
+from pysleep.inference.results import likeliest
 
 _COLOURS = {"model": "#1b5fa8", "probe": "#7fb2e0", "untrained": "#8c8c8c", "band_power": "#e08e0b"}
 _COLOURS |= {"demographics": "#8e5fb0"}
@@ -23,6 +29,14 @@ _CURVE_AXES = {
     "model_size": "Parameters",
 }
 _MOST_CLASSES_DRAWN = 12
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Names are the user's text: a dollar sign in one is not mathematics, and a font may lack its letters."""
+    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def output_figures(pairs: Pairs) -> Iterator[Figure]:
@@ -137,25 +151,10 @@ def _scatter(pairs: Pairs) -> Figure:
 
 
 def _night(pairs: Pairs, chosen: np.ndarray, title: str) -> Figure:
-    classes, rows = pairs.output.classes, pairs.row[chosen]
-    figure, axes = _panel(title, width=11, height=2.1)
-    edges = np.arange(rows.max() + 2) * EPOCH_SECONDS / 3600
-    truth, predicted = np.full((2, rows.max() + 1), np.nan)
-    if "REM" in classes:
-        order = ["W", "REM", *classes[1:-1]]
-        levels = np.array([order.index(name) for name in classes])
-        truth[rows], predicted[rows] = (
-            levels[pairs.truth[chosen].astype(int)],
-            levels[pairs.predicted[chosen].argmax(1)],
-        )
-        axes.set_yticks(range(len(order)), order)
-        axes.set_ylim(len(order) - 0.6, -0.4)
-        axes.stairs(truth, edges, baseline=None, color="0.78", linewidth=4, label="label")
-    else:
-        truth[rows], predicted[rows] = pairs.truth[chosen], pairs.predicted[chosen, 1]
-        axes.set(ylabel="Probability", ylim=(0, 1.02))
-        axes.stairs(truth, edges, fill=True, color="0.78", label="label")
-    axes.stairs(predicted, edges, baseline=None, color=_COLOURS["model"], linewidth=0.9, label="predicted")
-    axes.set(xlabel="Hours", xlim=(0, edges[-1]))
-    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return figure
+    rows, classes = pairs.row[chosen], pairs.output.classes
+    truth, probabilities = np.full(rows.max() + 1, UNSCORED), np.full((rows.max() + 1, len(classes)), np.nan)
+    truth[rows], probabilities[rows] = pairs.truth[chosen], pairs.predicted[chosen]
+    if classes not in CLASS_SETS:
+        return plot_events(probabilities[:, 1], title, truth=truth == 1)
+    predicted = Hypnogram(likeliest(probabilities), probabilities, classes=classes)
+    return predicted.plot(title, Hypnogram(truth, classes=classes))

@@ -12,8 +12,8 @@ import pandas as pd
 from pysleep.cohort.manifest import night_hypnogram
 from pysleep.cohort.repairs import tell_repairs
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
-from pysleep.evaluation.events import EventReader
 from pysleep.hypnogram import STAGES
+from pysleep.inference.event_labels import EventReader
 from pysleep.models.heads import Output, Task
 from pysleep.progress import progress_bar
 from pysleep.tables.rows import column_key, is_missing, to_number

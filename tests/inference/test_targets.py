@@ -8,11 +8,16 @@ import pytest
 import pysleep
 from pysleep.cohort.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning
-from pysleep.evaluation import targets
-from pysleep.evaluation.events import mark_epochs
-from pysleep.evaluation.targets import read_target
+from pysleep.inference import targets
+from pysleep.inference.event_labels import mark_epochs
+from pysleep.inference.targets import read_target
 
 NAN = np.nan
+
+
+@pytest.fixture(scope="module")
+def nights(tmp_path_factory):
+    return pysleep.scan(pysleep.simulate(tmp_path_factory.mktemp("targets"), people=9, hours=0.75))
 
 
 @pytest.mark.parametrize(

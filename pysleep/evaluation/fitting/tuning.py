@@ -12,7 +12,8 @@ from torch import Tensor
 from pysleep.data.batch import Batch
 from pysleep.data.cache import Prepared
 from pysleep.data.windows import WindowSampler
-from pysleep.evaluation.methods import Fitted, Learner, LinearProbe, Predictions, frozen_probe
+from pysleep.evaluation.fitting.linear_probe import LinearProbe, frozen_probe
+from pysleep.evaluation.fitting.predictors import Fitted, HeadFitter, Predictions
 from pysleep.evaluation.splits import Split
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
@@ -91,7 +92,7 @@ class Supervised(Objective):
 
 
 @dataclass(frozen=True)
-class FineTuner(Learner):
+class FineTuner(HeadFitter):
     model: Model
     probe: LinearProbe  # on the model as it came
     prepared: Prepared

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from pysleep.errors import InputError
-from pysleep.evaluation.lbfgs import minimise
 from pysleep.models.fusion import Fusion
 from pysleep.models.heads import Head, Output
 
@@ -25,7 +26,7 @@ SAMPLE_ROWS = 30_000
 _MEMORY_BYTES = 2 * 2**30
 _STEPS_IN_MEMORY, _STEPS_FROM_DISK = 60, 12
 # A looser fit is in effect penalised more, and would flatter the weak penalties.
-_TOLERANCE_TO_CHOOSE, _TOLERANCE = 1e-4, 1e-5
+_TOLERANCE_TO_CHOOSE, _TOLERANCE = 5e-5, 5e-6
 _CLEARLY_WORSE = 1.01
 _GATE_UNIT = 3.0  # about one over the root of the loss's curvature along the gate
 
@@ -46,6 +47,8 @@ class Rows(NamedTuple):
         return self._replace(features=self.features.mT.contiguous().mT)
 
 
+# Between steps, SciPy's idle threads would spin on the cores that torch needs, and triple the time.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 @torch.enable_grad()
 def fit_head(
     head: Head, read: Callable[[], Iterable[Rows]], rows: int, folds_by_person: bool, alone_weight: float
@@ -123,13 +126,13 @@ class _Fit:
         tensors = [fusion.weight, *units]
 
         @torch.no_grad()
-        def place(point: Tensor) -> None:
-            weight, *others = point.split([tensor.numel() for tensor in tensors])
+        def place(point: np.ndarray) -> None:
+            weight, *others = torch.from_numpy(point).float().split([tensor.numel() for tensor in tensors])
             fusion.weight.copy_((weight.view_as(fusion.weight) * scale) @ directions.mT)
             for (tensor, unit), values in zip(units.items(), others, strict=True):
                 tensor.copy_(unit * values.view_as(tensor))
 
-        def loss(point: Tensor) -> tuple[float, Tensor]:
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             place(point)
             total, sums = 0.0, [torch.zeros_like(tensor) for tensor in tensors]
             for turn, part in enumerate(parts()):
@@ -140,10 +143,11 @@ class _Fit:
                 sums = list(map(torch.add, sums, torch.autograd.grad(value, tensors)))
             weight, *others = sums
             gradients = [weight @ directions * scale, *map(torch.mul, others, units.values())]
-            return total / rows, parameters_to_vector(gradients) / rows
+            return total / rows, parameters_to_vector(gradients).double().numpy() / rows
 
         start = [fusion.weight @ directions / scale, *(tensor / unit for tensor, unit in units.items())]
-        place(minimise(loss, parameters_to_vector(start).detach(), calls, tolerance))
+        first, limits = parameters_to_vector(start).detach().double(), {"maxfun": calls, "ftol": tolerance, "gtol": 0}
+        place(minimize(loss, first.numpy(), jac=True, method="L-BFGS-B", options=limits).x)
 
     def _summed_loss(self, rows: Rows) -> Tensor:
         votes = self.fusion.vote(rows.features, self.fusion.weight)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from pysleep.evaluation import linear, store
+from pysleep.evaluation.fitting import linear, store
 from pysleep.evaluation.splits import Split
 from pysleep.models.heads import Output, Task
 from tests.evaluation.synthetic import STAGING, YES_OR_NO, cross_validated, estimates, labelled, probe_on, staged_nights

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pysleep.evaluation.methods import Predictions
-from pysleep.evaluation.metrics import Scores, defined_mean, measure, resampling
+from pysleep.evaluation.fitting.predictors import Predictions
+from pysleep.evaluation.report.metrics import Scores, defined_mean, measure, resampling
 from pysleep.evaluation.splits import Labelled
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.models.heads import Output, Task

@@ -1,74 +1,31 @@
-"""A method is fitted on training nights and predicts others. The linear probe is one; fine-tuning is another."""
+"""A linear head on frozen features."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from pysleep.data.normaliser import Track
 from pysleep.errors import InputError
-from pysleep.evaluation.linear import ALONE_WEIGHT, Rows, fit_head
+from pysleep.evaluation.fitting.linear import ALONE_WEIGHT, Rows, fit_head
+from pysleep.evaluation.fitting.predictors import Fitted, HeadFitter, Predictions
+from pysleep.evaluation.fitting.store import FeatureStore, View
 from pysleep.evaluation.splits import Labelled, Split
-from pysleep.evaluation.store import FeatureStore, View
 from pysleep.inference.features import Encoded, Features, epoch_features
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
-from pysleep.recipes.recipe import Recipe
 
 # A head also learns from this share of the epochs in windows that end there, as a live stream's do.
 LIVE_SAMPLE = View(lookahead=0, stride=4, whole_night_gain=True)
 
 Opener = Callable[[int], Mapping[str, Track]]
-# Per night and output: (rows, classes) probabilities or (rows, 1) numbers, NaN where there is no prediction.
-Predictions = dict[int, dict[str, np.ndarray]]
-
-
-class Fitted(NamedTuple):
-    head: Head
-    network: Recipe | None = None  # if it changed
-    note: str = ""  # for the report
-
-
-class Result(NamedTuple):
-    predictions: Predictions  # for the test nights of every split
-    fitted: Fitted | None  # on the last split
-
-
-class Method(Protocol):
-    def prepare(self, splits: Sequence[Split]) -> None:
-        """Compute the features that these splits will need, under one progress bar."""
-
-    def run(self, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result: ...
-
-
-class Learner(ABC):
-    """A method whose outcome can be kept as a model."""
-
-    @abstractmethod
-    def prepare(self, splits: Sequence[Split]) -> None: ...
-
-    @abstractmethod
-    def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted: ...
-
-    @abstractmethod
-    def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions: ...
-
-    def run(self, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result:
-        self.prepare(splits)
-        predictions: Predictions = {}
-        for train, test in splits:
-            fitted = self.fit(train, modalities, seed)
-            predictions |= self.predict(fitted, test)
-        return Result(predictions, fitted)
 
 
 @dataclass(frozen=True)
-class LinearProbe(Learner):
+class LinearProbe(HeadFitter):
     labelled: Labelled
     store: FeatureStore
     fusion: str = "concat"

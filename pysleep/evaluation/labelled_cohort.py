@@ -1,12 +1,8 @@
 """A cohort with its labels and splits, checked before any long work starts."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
 from functools import partial
-from numbers import Integral, Real
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,77 +12,22 @@ from pysleep.cohort.split import require_separate, subject_groups
 from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.data.normaliser import Track
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
-from pysleep.evaluation.methods import LinearProbe, frozen_probe
+from pysleep.evaluation.arguments import Arguments
+from pysleep.evaluation.fitting.linear_probe import LinearProbe, frozen_probe
 from pysleep.evaluation.splits import Labelled, Split
-from pysleep.evaluation.targets import read_target
-from pysleep.inference.model import Modalities, Model
-from pysleep.models.fusion import FUSIONS
+from pysleep.inference.model import Model
+from pysleep.inference.targets import read_target
 
 BASELINES = ("untrained", "band_power", "demographics")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Protocol:
-    """The arguments that `probe` and `finetune` share. docs/evaluation.md explains each."""
-
-    folds: int | str | None
-    modalities: Modalities
-    fusion: str | None
-    label_fraction: float
-    lookahead: int | None
-    trim_wake: float | None
-    baselines: bool | str | Sequence[str]
-    modality_sets: Sequence[Modalities]
-    label_fractions: Sequence[float]
-    repeats: int
-    seed: int
-    cache: str | Path | None
-
-    @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> "Protocol":
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
-
-    def __post_init__(self) -> None:
-        wanted = {
-            "folds": (self.folds in (None, "site") or _is_whole(self.folds, 2), "a number from 2 up, or 'site'"),
-            "fusion": (self.fusion in (None, *FUSIONS), f"one of {', '.join(FUSIONS)}"),
-            "label_fraction": (_is_share(self.label_fraction), "above 0 and at most 1"),
-            "label_fractions": (
-                np.ndim(self.label_fractions) == 1 and all(map(_is_share, self.label_fractions)),
-                "a list of numbers above 0 and at most 1",
-            ),
-            "modality_sets": (isinstance(self.modality_sets, list | tuple), "a list, such as ['EEG', ['ecg', 'resp']]"),
-            "baselines": (isinstance(self.baselines, bool | Iterable), "True, False, or a list of names"),
-            "trim_wake": (
-                self.trim_wake is None or (_is_number(self.trim_wake) and 0 <= self.trim_wake < np.inf),
-                "a number of minutes",
-            ),
-            "repeats": (_is_whole(self.repeats, 1), "a whole number from 1 up"),
-            "seed": (_is_whole(self.seed, 0), "a whole number from 0 up"),
-        }
-        for name, (is_fine, meaning) in wanted.items():
-            if not is_fine:
-                raise InputError(f"{name}={getattr(self, name)!r} must be {meaning}.")
-
-
-class Study:
-    def __init__(
-        self,
-        model: Model,
-        data: Any,
-        test: Any,
-        target: str | Sequence[str],
-        protocol: Protocol,
-        first_fold_only: bool = False,
-    ) -> None:
-        if not isinstance(model, Model):
-            raise InputError(f"model must come from `pretrain` or `load`, and is a {type(model).__name__}.")
-        if test is not None and protocol.folds is not None:
-            raise InputError(f"Give either test= or folds={protocol.folds!r}, not both.")
-        self.protocol, self.rates, self.first_fold_only = protocol, model.rates, first_fold_only
-        self.modalities = model.select(protocol.modalities)
-        self.modality_sets = [model.select(names) for names in protocol.modality_sets]
-        model.check_lookahead(protocol.lookahead)
+class LabelledCohort:
+    def __init__(self, model: Model, given: Arguments, first_fold_only: bool = False) -> None:
+        self.given, self.rates, self.first_fold_only = given, model.rates, first_fold_only
+        data, test, target = given.data, given.test, given.target
+        self.modalities = model.select(given.modalities)
+        self.modality_sets = [model.select(names) for names in given.modality_sets]
+        model.check_lookahead(given.lookahead)
 
         sides = [scan(data)] if test is None else [scan(data), scan(test)]
         nights = pd.concat(sides, ignore_index=True)
@@ -98,7 +39,7 @@ class Study:
         require_separate(nights, nights["_test"].to_numpy())
         self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no usable label")
 
-        self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
+        self.prepared = prepare_cache(self.nights, model.rates, given.cache)
         self.scratch = self.prepared.folder
         if len(self.prepared.failures):
             self.notes.append(
@@ -117,7 +58,7 @@ class Study:
         usable = held[list(self.modalities)].any(axis=1)
         self._keep(self.prepared.nights, usable.tolist(), labels, f"have no usable {' or '.join(self.modalities)}")
         if not usable.all():
-            self.prepared = prepare_cache(self.nights, model.rates, protocol.cache)
+            self.prepared = prepare_cache(self.nights, model.rates, given.cache)
         _refuse_shared_signals(self.nights, self.prepared.keys)
         self._held = held[usable.to_numpy()]
 
@@ -126,7 +67,7 @@ class Study:
         held, narrowed = self._held[list(modalities)].to_numpy(), []
         for train, test in splits:
             if not held[train].any():
-                by_site = self.protocol.folds == "site"
+                by_site = self.given.folds == "site"
                 split = f"the fold that tests site {self.nights['site'][test[0]]!r}" if by_site else "a split"
                 raise InputError(
                     f"No training night of {split} has {' or '.join(modalities)}. "
@@ -150,7 +91,7 @@ class Study:
             warnings.warn(f"{self.notes[-1]} The first is {lost['path'].iloc[0]}.", SkippedNightWarning, stacklevel=4)
 
     def splits(self, seed: int, fraction: float = 1.0) -> list[Split]:
-        labelled, folds = self.labelled, self.protocol.folds
+        labelled, folds = self.labelled, self.given.folds
         if self.has_test:
             is_test = self.nights["_test"].to_numpy()
             splits = [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
@@ -161,18 +102,18 @@ class Study:
         return [Split(labelled.draw(train, fraction, seed), test) for train, test in splits]
 
     def probe_of(self, model: Model, modalities: Sequence[str], title: str) -> LinearProbe:
-        """A linear probe on this study's nights, for any model."""
+        """A linear probe on this cohort's nights, for any model."""
         prepared = self.prepared
         if model.rates != self.rates:
-            prepared = prepare_cache(self.nights, model.rates, self.protocol.cache)
+            prepared = prepare_cache(self.nights, model.rates, self.given.cache)
         places = dict(zip(prepared.nights["_row"], prepared.nights.index, strict=True))
         return frozen_probe(
             model,
             self.labelled,
             partial(_open, prepared, [places.get(row) for row in self.nights["_row"]]),
             modalities,
-            fusion=self.protocol.fusion or model.config.fusion,
-            lookahead=self.protocol.lookahead,
+            fusion=self.given.fusion or model.config.fusion,
+            lookahead=self.given.lookahead,
             title=title,
             folder=self.scratch,
         )
@@ -190,20 +131,20 @@ class Study:
         return len(seen)
 
     def _check_options(self) -> None:
-        protocol, kind = self.protocol, self.task.kind
-        if protocol.trim_wake is not None and kind != "stage":
+        given, kind = self.given, self.task.kind
+        if given.trim_wake is not None and kind != "stage":
             raise InputError("trim_wake applies to sleep stages only.")
-        if protocol.lookahead is not None and kind == "night":
+        if given.lookahead is not None and kind == "night":
             raise InputError("lookahead applies to stages and events, not to one value a night.")
         possible = BASELINES if kind == "night" else BASELINES[:-1]
-        if isinstance(asked := protocol.baselines, bool):
+        if isinstance(asked := given.baselines, bool):
             asked = possible if asked else ()
         self.baselines = [asked] if isinstance(asked, str) else list(asked)
         for name in set(self.baselines) - set(possible):
             raise InputError(f"There is no baseline {name!r} for this target. There are: {', '.join(possible)}.")
 
     def _keep(self, nights: pd.DataFrame, kept: list[bool], labels: list[np.ndarray], reason: str) -> None:
-        """Narrow the study to these nights, and check that every split still makes sense."""
+        """Narrow the cohort to these nights, and check that every split still makes sense."""
         self.nights = nights[np.array(kept)].reset_index(drop=True)
         person = np.unique(self.nights["_person"], return_inverse=True)[1]
         self.labelled = Labelled(
@@ -220,7 +161,7 @@ class Study:
             warnings.warn(f"{self.notes[-1]} The first is {first}.", InputWarning, stacklevel=4)
 
     def _check_splits(self) -> None:
-        nights, labelled, folds = self.nights, self.labelled, self.protocol.folds
+        nights, labelled, folds = self.nights, self.labelled, self.given.folds
         if self.has_test:
             if nights["_test"].nunique() < 2:
                 raise InputError(f"No {'training' if nights['_test'].any() else 'test'} night is left.")
@@ -230,7 +171,7 @@ class Study:
             raise InputError("folds='site' needs a site for every night, and at least two sites.")
         else:
             labelled.require_variety(np.arange(len(nights)), "in the cohort")
-        for train, _ in self.splits(self.protocol.seed):
+        for train, _ in self.splits(self.given.seed):
             labelled.require_variety(train, "on the training side of a split")
 
 
@@ -252,15 +193,3 @@ def _held(model: Model, prepared: Prepared) -> pd.DataFrame:
 def _open(prepared: Prepared, places: list[int | None], night: int) -> dict[str, Track]:
     place = places[night]
     return {} if place is None else prepared.open(place)
-
-
-def _is_whole(value: object, least: int) -> bool:
-    return isinstance(value, Integral) and int(value) >= least
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def _is_share(value: Any) -> bool:
-    return _is_number(value) and 0 < value <= 1

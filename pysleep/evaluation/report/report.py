@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pysleep.errors import InputError
-from pysleep.evaluation.metrics import PEOPLE_FOR_INTERVAL, Scores, interval
-from pysleep.evaluation.outcome import LOWER_IS_BETTER, Outcome, headline_metrics
+from pysleep.evaluation.report.metrics import PEOPLE_FOR_INTERVAL, Scores, interval
+from pysleep.evaluation.report.outcome import LOWER_IS_BETTER, Outcome, headline_metrics
 from pysleep.files import new_file, user_path
 from pysleep.inference.model import Model
 from pysleep.tables.rows import write_table
@@ -182,18 +182,37 @@ class Report:
 
     def save(self, folder: str | Path, overwrite: bool = False) -> Path:
         """Write report.json, metrics.csv, curves.csv and report.html into `folder`, and return the page's path."""
-        from pysleep.evaluation.page import render  # matplotlib is slow to import
-
         summary, metrics, curves, page = paths = [user_path(folder) / name for name in FILES]
         for path in paths:
             if path.exists() and not overwrite:
                 raise InputError(f"{path} exists: choose another folder, or pass overwrite=True")
-        for path, text in ((page, render(self)), (summary, json.dumps(self.to_dict(), indent=2))):
+        for path, text in ((page, self._page()), (summary, json.dumps(self.to_dict(), indent=2))):
             with new_file(path, overwrite) as draft:
                 draft.write_text(text, encoding="utf-8")
         write_table(self.table, metrics, overwrite)
         write_table(self.curves, curves, overwrite)
         return page
+
+    def _page(self) -> str:
+        from pysleep.evaluation.report import page, plots  # matplotlib is slow to import
+
+        task, first = self.outcome.labelled.task, self.headline[0]
+        pairs, tables = list(self.outcome.pairs()), self.curve_tables()
+        summary = self.summary(self.headline, every_interval=True)
+        with plots.style():
+            curves = [plots.curve_figure(name, self.curves[self.curves["curve"] == name], first) for name in tables]
+            folded = [page.folded(f"{first} by {name}", page.table(table)) for name, table in tables.items()]
+            examples = () if task.kind == "night" else plots.example_nights(pairs[0])
+            parts = [
+                page.table(summary.T if len(task.outputs) > 1 else summary),
+                page.bullets(self.verdicts, ("NOT", "WORSE")),
+                page.bullets(["Brackets are 95% intervals, bootstrapped over people.", *self.notes], quiet=True),
+                page.section("Predictions", (page.image(f) for each in pairs for f in plots.output_figures(each))),
+                page.section("Curves", [*map(page.image, curves), *folded]),
+                page.section("Example nights", map(page.image, examples)),
+                page.section("All metrics", [page.table(self.summary(list(self.metrics), every_interval=True).T)]),
+            ]
+        return page.page(self.title, self.description, parts)
 
 
 def _estimates(scores: Scores) -> dict[str, float]:

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from pysleep.data.normaliser import make_track
-from pysleep.evaluation.band_power import band_power
+from pysleep.evaluation.fitting.band_power import band_power
 
 
 def describe(samples, lookahead=None):

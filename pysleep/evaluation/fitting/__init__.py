@@ -1,0 +1,1 @@
+"""Fitting heads: frozen features, linear probes and fine-tuning."""
