@@ -20,6 +20,8 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from pysleep.hypnogram.reading import read_hypnogram as read_hypnogram
     from pysleep.inference.model import load as load
     from pysleep.io.channels.names import channel_kind as channel_kind
+    from pysleep.io.modality import Modality as Modality
+    from pysleep.io.recordings.arrays import from_arrays as from_arrays
     from pysleep.io.recordings.edf import Channel as Channel
     from pysleep.io.recordings.edf import Signal as Signal
     from pysleep.io.recordings.edf import read_annotations as read_annotations
@@ -45,6 +47,8 @@ _HOMES = {
     "Epocher": "io.resampling",
     "Resampler": "io.resampling",
     "channel_kind": "io.channels.names",
+    "Modality": "io.modality",
+    "from_arrays": "io.recordings.arrays",
     "Hypnogram": "hypnogram",
     "read_hypnogram": "hypnogram.reading",
     "read_events": "hypnogram.reading",

@@ -13,8 +13,8 @@ from pysleep.errors import InputError
 from pysleep.files import user_path
 from pysleep.inference.model import Model, load
 from pysleep.inference.subjects import SeenSubjects
-from pysleep.io.channels.montage import SOURCES, UNUSED
-from pysleep.io.derived.derivations import MADE_FROM
+from pysleep.io.channels.montage import UNUSED
+from pysleep.io.modality import MODALITIES, SOURCES
 from pysleep.recipes import configure, reconfigure
 from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.pretraining import Pretraining, weights_digest
@@ -104,7 +104,7 @@ def _prepare_for(nights: pd.DataFrame, recipe: type[Recipe], config: RecipeConfi
     rates = recipe.rates(config)
     usable = nights[nights["problem"].isna()]
     found = [source for source in SOURCES if (usable[source].dropna() != UNUSED).any()]
-    if found and not any(source in found for name in rates for source in MADE_FROM[name]):
+    if found and not any(source in found for name in rates for source in MODALITIES[name].kind):
         raise InputError(
             f"{recipe.name} reads {', '.join(rates)}, and these nights have only {', '.join(found)}. "
             "recipe='hybrid' fits such data."

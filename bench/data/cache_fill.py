@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from pysleep.cohort.scan import scan
 from pysleep.data.cache import clear_cache, prepare_cache
 from pysleep.data.normaliser import affine
-from pysleep.io.derived.breathing import BAND_HZ
+from pysleep.io.modality import MODALITIES
 from pysleep.progress import console
 from tests.io.physiology import breathing, ecg_of, heartbeats, write_edf
 
@@ -65,7 +65,7 @@ def mne_script(path, rates, out, method):
         raw.resample(rate, method=method)
         signals |= zip(map(names.get, raw.ch_names), raw.get_data(), strict=True)
     if "resp" in rates:
-        sections = scipy.signal.butter(2, BAND_HZ, "bandpass", fs=4, output="sos")
+        sections = scipy.signal.butter(2, MODALITIES["resp"].band, "bandpass", fs=4, output="sos")
         signals["resp"] = scipy.signal.sosfilt(sections, signals["belt"])
         signals["spo2"] = mne.io.read_raw_edf(path, include=["SpO2"]).get_data()[0].repeat(4)
     arrays = {}

@@ -135,7 +135,7 @@ def cache(
 
 
 def _overview(nights: Any) -> str:
-    from pysleep.io.channels.montage import SOURCES
+    from pysleep.io.modality import SOURCES
 
     shown = nights[["subject", "site", "hours", *SOURCES]].dropna(axis=1, how="all").round({"hours": 1})
     shown.insert(0, "night", short_paths(nights["path"]))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pysleep.cohort.manifest_cells import infer
 from pysleep.errors import InputWarning
-from pysleep.io.channels.montage import SOURCES
+from pysleep.io.modality import SOURCES
 
 FINDINGS = ("hours", "problem", "scoring_problem", "duplicate_of")
 """What each scan works out afresh. Every other cell is kept as given."""
@@ -37,7 +37,9 @@ def set_aside(table: pd.DataFrame, ours: Iterable[str]) -> pd.DataFrame:
 
 
 def as_text(cell: Any) -> str:
-    """A cell that holds an id or a label. Spreadsheets and pandas turn 24 into 24.0."""
+    """A cell that holds an id, a label or a list of labels. Spreadsheets and pandas turn 24 into 24.0."""
+    if isinstance(cell, list | tuple):
+        return ", ".join(map(as_text, cell))
     text = cell.strip() if isinstance(cell, str) else "" if pd.isna(cell) else str(cell)
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 

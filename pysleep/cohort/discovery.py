@@ -15,7 +15,7 @@ from pysleep.cohort.pairing import ANNOTATION_SUFFIXES, EDF_SUFFIXES, is_annotat
 from pysleep.cohort.wording import some
 from pysleep.errors import InputError, InputWarning
 from pysleep.files import user_path
-from pysleep.io.recordings.opening import is_raw, open_recording
+from pysleep.io.recordings.opening import in_memory, open_recording
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt")
 _MANIFEST_NAMES = [stem + suffix for stem in ("nights", "manifest") for suffix in (".csv", ".tsv", ".xlsx")]
@@ -33,24 +33,24 @@ class Part:
 def gather(data: Any) -> list[Part]:
     if isinstance(data, pd.DataFrame):
         return [_listed(clean_table(data), "the table")]
-    if is_raw(data):
+    if in_memory(data):
         return [Part(_table_of([data]))]
     if isinstance(data, str | os.PathLike):
         return _from_path(absolute(data))
     if not isinstance(data, Iterable):
         raise InputError(f"data is a folder, a manifest, recordings or a DataFrame, not a {type(data).__name__}")
-    items = [item if is_raw(item) else absolute(item) for item in data]
+    items = [item if in_memory(item) else absolute(item) for item in data]
     if not items:
         raise InputError("the list of recordings is empty")
     groups = [item for item in items if isinstance(item, Path) and (item.is_dir() or _is_table(item))]
-    recordings = [item for item in items if is_raw(item) or item not in groups]
+    recordings = [item for item in items if in_memory(item) or item not in groups]
     parts = [part for group in groups for part in _from_path(group)]
     return [*parts, Part(_table_of(recordings))] if recordings else parts
 
 
 def absolute(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a recording is a path or an mne.io.Raw, not a {type(path).__name__}")
+        raise InputError(f"a recording is a path, an mne.io.Raw or from_arrays(), not a {type(path).__name__}")
     # Links are not resolved: DataLad and git-annex point them at names that say nothing.
     return Path(os.path.abspath(user_path(path)))  # noqa: PTH100
 
@@ -142,4 +142,4 @@ def _listed(table: pd.DataFrame, origin: Path | str) -> Part:
 
 
 def _table_of(recordings: list[Any]) -> pd.DataFrame:
-    return object_column([item if is_raw(item) else str(item) for item in recordings]).to_frame("path")
+    return object_column([item if in_memory(item) else str(item) for item in recordings]).to_frame("path")

@@ -15,7 +15,7 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.files import FilePath, user_path
 from pysleep.hypnogram import STAGES, Hypnogram
 from pysleep.hypnogram.reading import read_hypnogram
-from pysleep.io.channels.montage import SOURCES
+from pysleep.io.modality import SOURCES
 from pysleep.io.refusals import brief_refusals
 from pysleep.tables.header import find_header
 from pysleep.tables.rows import (

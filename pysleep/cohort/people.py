@@ -15,7 +15,7 @@ from pysleep.cohort.naming import read_names
 from pysleep.cohort.person_ids import participants_ids
 from pysleep.cohort.subjects import guess_subjects, settle_subjects
 from pysleep.errors import InputError, InputWarning
-from pysleep.io.channels.montage import SOURCES
+from pysleep.io.modality import SOURCES
 from pysleep.io.recordings.opening import is_raw
 
 

@@ -1,7 +1,7 @@
 """A cohort as a table with a row per night."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from pysleep.cohort.survey import Survey, survey
 from pysleep.cohort.wording import some
 from pysleep.errors import InputError, InputWarning
 from pysleep.files import user_path
-from pysleep.io.channels.montage import SOURCES, UNUSED, check_overrides, choose_channels, describe
+from pysleep.io.channels.montage import UNUSED, check_overrides, choice_names, choose_channels, describe
+from pysleep.io.modality import SOURCES, Modality, as_modalities
 from pysleep.progress import progress_bar
 
 _VALUE = re.compile(r"[\d.,]+|true|false|yes|no|(ab)?normal", re.IGNORECASE)
@@ -32,6 +33,7 @@ def scan(
     metadata: Any = None,
     channels: Mapping[str, Any] | None = None,
     *,
+    modalities: Iterable[Modality | str] = (),
     subject: str | None = None,
     id_suffix: str | None = None,
     metadata_key: str | None = None,
@@ -43,9 +45,11 @@ def scan(
     """List a cohort: a row per night with its subject, its hypnogram, the channels chosen and any problem.
 
     Args:
-        data: A folder, a manifest, a recording, a list of recordings (paths or mne Raw) or a DataFrame.
+        data: A folder, a manifest, a recording, a list of recordings (paths, mne Raw or arrays) or a DataFrame.
         metadata: A sheet or DataFrame about the people or the files, whose columns are joined to the nights.
-        channels: Overrides, as {"eeg": "C4 - M1", "ecg": None} or {site: {"eeg": "EEG3"}}.
+        channels: Overrides, as {"eeg": "C4 - M1", "ecg": None} or {site: {"eeg": "EEG3"}}. A list, or "all", gives
+            several leads.
+        modalities: Your own modalities, whose channels are then looked for too.
         subject: The column that names the person, where the file names do not.
         id_suffix: Text to add to every person's id, so that none equals one of another cohort by chance.
         metadata_key: The sheet's column to join by. By default it is found from the values.
@@ -56,7 +60,11 @@ def scan(
 
     A night that cannot be used is a row with a `problem`. One with only a `scoring_problem` serves for pretraining.
     """
-    parts = gather(data() if isinstance(data, partial) else data)  # the command line defers its own scan
+    wanted = as_modalities(modalities)
+    own = choice_names(wanted)[len(SOURCES) :]
+    for name in set(own) & {*COLUMNS, "event_file", "stage_start"}:
+        raise InputError(f"A modality cannot be called {name}, which is a column of the table of nights.")
+    parts = gather(data(modalities=wanted) if isinstance(data, partial) else data)  # the command line defers its scan
     pairings = [pairing for part in parts for pairing in labels.find_annotations(part)]
     folders = [part.folder for part in parts for _ in range(len(part.table))]
     tables = [part.table if is_scanned(part.table) else set_aside(part.table, FINDINGS) for part in parts]
@@ -68,13 +76,14 @@ def scan(
     if is_new := not is_scanned(table):
         tell_repairs((repair, InputWarning) for night in surveys for repair in night.repairs)
         tell_of_crops(recordings, surveys, originals)
-        table = set_aside(table, _measurements(table, surveys))
+        table = set_aside(table, _measurements(table, surveys, SOURCES))
     add_people(table, folders, originals, metadata, metadata_key, subject)
     if is_new:
         tell_of_shared_ids(table)
     if id_suffix:
         add_id_suffix(table, id_suffix)
-    _add_channels(table, surveys, channels)
+    table = set_aside(table, _measurements(table, surveys, own))
+    _add_channels(table, surveys, channels, wanted)
     labels.add_hypnograms(table, pairings, check_scoring, progress)
     labels.add_stage_settings(table, stage_codes, stage_column)
     labels.check_hypnograms(table, check_scoring, progress)
@@ -88,9 +97,10 @@ def scan(
     return table.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(table) else table
 
 
-def row_overrides(row: Mapping[Any, Any] | pd.Series) -> dict[str, str | None]:
+def row_overrides(row: Mapping[Any, Any] | pd.Series, modalities: Sequence[Modality] = ()) -> dict[str, str | None]:
     """The channel choices in one row of a scanned table, so that reading uses exactly what the table shows."""
-    return check_overrides({source: text for source in SOURCES if (text := as_text(row.get(source)))})
+    cells = {name: text for name in choice_names(modalities) if (text := as_text(row.get(name)))}
+    return check_overrides(cells, modalities)
 
 
 def _survey_all(recordings: list[Any], progress: bool) -> list[Survey]:
@@ -102,37 +112,40 @@ def _survey_all(recordings: list[Any], progress: bool) -> list[Survey]:
     return surveys
 
 
-def _measurements(table: pd.DataFrame, surveys: list[Survey]) -> list[str]:
+def _measurements(table: pd.DataFrame, surveys: list[Survey], sources: Sequence[str]) -> list[str]:
     """Columns named like a source that hold values, such as a mean `spo2`, and not channel labels."""
     known = {channel.label for night in surveys for channel in night.channels}
-    columns = {source: set(filter(None, texts(table, source))) for source in SOURCES}
+    columns = {source: set(filter(None, texts(table, source))) for source in sources}
     return [
         name for name, cells in columns.items() if cells and all(map(_VALUE.fullmatch, cells)) and not cells & known
     ]
 
 
-def _add_channels(table: pd.DataFrame, surveys: list[Survey], channels: Mapping[str, Any] | None) -> None:
-    of_site = overrides_by_site(channels, table["site"].tolist())
-    given = table.reindex(columns=SOURCES).to_dict("records")
+def _add_channels(
+    table: pd.DataFrame, surveys: list[Survey], channels: Mapping[str, Any] | None, modalities: Sequence[Modality]
+) -> None:
+    of_site = overrides_by_site(channels, table["site"].tolist(), modalities)
+    given = table.reindex(columns=choice_names(modalities)).to_dict("records")
     rows = [
-        _choose(night, row_overrides(cells) | of_site[site])
+        _choose(night, row_overrides(cells, modalities) | of_site[site], modalities)
         for night, cells, site in zip(surveys, given, table["site"], strict=True)
     ]
-    for name in (*SOURCES, "problem"):
-        table[name] = [row.get(name) for row in rows]
+    for name in (*choice_names(modalities), "problem"):
+        if name in COLUMNS or any(name in row for row in rows):
+            table[name] = pd.Series([row.get(name) for row in rows], table.index, dtype=object)
     table["hours"] = pd.Series([night.seconds for night in surveys], dtype=float) / 3600
 
 
-def _choose(night: Survey, overrides: dict[str, str | None]) -> dict[str, str]:
+def _choose(night: Survey, overrides: dict[str, str | None], modalities: Sequence[Modality]) -> dict[str, str]:
     """One night's cells. Overrides stay in them even if they fail, so that scanning again gives the same."""
     cells = {source: text or UNUSED for source, text in overrides.items()}
     if night.problem:
         return cells | {"problem": night.problem}
     try:
-        chosen = choose_channels(night.channels, overrides, night.live.__contains__)
+        montage = choose_channels(night.channels, overrides, night.live.__contains__, modalities)
     except InputError as error:
         return cells | {"problem": str(error)}
-    if not chosen:
+    if not (chosen := describe(montage, night.channels, modalities)):
         found = some((f"{channel.label} ({float(channel.rate):g} Hz)" for channel in night.channels), 20)
-        return cells | {"problem": f"no usable channel among {found}; name them with channels="}
-    return cells | {source: describe(signal, night.channels) for source, signal in chosen.items()}
+        return cells | {"problem": f"no usable channel among {found}; name them with channels= or modalities="}
+    return {source: UNUSED for source in cells} | chosen

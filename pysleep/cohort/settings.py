@@ -6,15 +6,20 @@ from typing import Any
 from pysleep.cohort.wording import some
 from pysleep.errors import InputError
 from pysleep.io.channels.montage import check_overrides
+from pysleep.io.modality import Modality
 
 
-def overrides_by_site(channels: Mapping[str, Any] | None, sites: Sequence[str]) -> dict[str, dict[str, str | None]]:
+def overrides_by_site(
+    channels: Mapping[str, Any] | None, sites: Sequence[str], modalities: Sequence[Modality]
+) -> dict[str, dict[str, str | None]]:
     """Each site's overrides from {source: label} for all sites, {site: {source: label}}, or a mixture."""
     if not isinstance(channels, Mapping | None):
         raise InputError(f"channels is {channels!r}; give {{source: label}} or {{site: {{source: label}}}}")
     entries = dict(channels or {})
-    own = {str(site): check_overrides(value) for site, value in entries.items() if isinstance(value, Mapping)}
-    common = check_overrides({source: value for source, value in entries.items() if str(source) not in own})
+    own = {
+        str(site): check_overrides(value, modalities) for site, value in entries.items() if isinstance(value, Mapping)
+    }
+    common = check_overrides({source: value for source, value in entries.items() if str(source) not in own}, modalities)
     return {site: common | (chosen or {}) for site, chosen in _by_site(own, sites, "channels").items()}
 
 

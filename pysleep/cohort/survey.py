@@ -18,7 +18,7 @@ from pysleep.hypnogram.stage_names import stage_name
 from pysleep.io.channels.spot_checks import digest_recording, sample_recording
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.recordings.edf import Channel, read_annotations
-from pysleep.io.recordings.opening import is_raw, open_recording, source_files
+from pysleep.io.recordings.opening import in_memory, open_recording, source_files
 
 _Result = TypeVar("_Result")
 _REMEMBERED = 65_536
@@ -44,12 +44,12 @@ def _stamp(file: Any) -> tuple[int, ...]:
 
 
 def _remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """Remember a function of a recording. A Raw can change unseen, so it is always looked at afresh."""
+    """Remember a function of a recording. One in memory can change unseen, so it is always looked at afresh."""
     cached = lru_cache(_REMEMBERED)(lambda stamps, *arguments: function(*arguments))
 
     @wraps(function)
     def call(recording: Any, *arguments: Hashable) -> _Result:
-        if is_raw(recording):
+        if in_memory(recording):
             return function(recording, *arguments)
         return cached(tuple(map(_stamp, source_files(recording))), recording, *arguments)
 
@@ -57,7 +57,7 @@ def _remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
 
 
 def survey(recording: Any) -> Survey:
-    if not is_raw(recording) and not isinstance(recording, str):
+    if not in_memory(recording) and not isinstance(recording, str):
         return Survey(problem="the path is empty")
     try:
         return _survey(recording)
@@ -78,7 +78,7 @@ def _survey(source: Any) -> Survey:
     elif header.duration < EPOCH_SECONDS:
         problem = f"{recording.name} lasts {header.duration:g} s, less than one epoch"
     # With no samples to go by, only the very same file is a copy.
-    identity = sample.fingerprint or (id(source) if is_raw(source) else Path(source).resolve())
+    identity = sample.fingerprint or (id(source) if in_memory(source) else Path(source).resolve())
     repairs = tuple(str(warning.message) for warning in caught if warning.category is InputWarning)
     start = header.start_date or _WITHHELD_DATE, header.start_time
     return Survey(tuple(header.channels), header.duration, start, sample.live, identity, landmarks, repairs, problem)

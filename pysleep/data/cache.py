@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -17,15 +17,15 @@ from rich.filesize import decimal
 from pysleep.cohort.repairs import tell_repairs
 from pysleep.cohort.scan import row_overrides
 from pysleep.cohort.workers import in_workers
-from pysleep.data.cache_entry import Entry, Outcome, describe, fill, find_entry
+from pysleep.data.cache_entry import Entry, Outcome, Reading, describe, fill, find_entry
 from pysleep.data.cache_folder import cache_folder, cache_info, clear_cache, make_room
 from pysleep.data.night_file import Summary, map_night, night_bytes
 from pysleep.data.normaliser import Track
 from pysleep.errors import InputError, SkippedNightWarning
-from pysleep.io.channels.montage import SOURCES
+from pysleep.io.channels.montage import choice_names
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.derived.derivations import MADE_FROM, check_rates
-from pysleep.io.recordings.opening import is_raw
+from pysleep.io.modality import Modality, Wanted, as_modalities, signals_of
+from pysleep.io.recordings.opening import in_memory
 from pysleep.progress import console, progress_bar
 
 __all__ = ["Prepared", "cache_info", "clear_cache", "prepare_cache"]
@@ -40,7 +40,8 @@ class Prepared:
     nights: pd.DataFrame  # the usable rows, index reset
     failures: pd.DataFrame  # path, problem
     epochs: np.ndarray
-    usable: dict[str, np.ndarray]  # per signal, each night's valid epochs
+    usable: dict[str, np.ndarray]  # per signal, each night's epochs in which any lead is valid
+    leads: dict[str, int]  # per signal, the most leads that a night has
     keys: list[str]  # each night's content key, which survives moving the recording or the cache
     folder: Path
     files: list[str]
@@ -65,18 +66,21 @@ class Prepared:
 
 def prepare_cache(
     nights: pd.DataFrame,
-    rates: Mapping[str, float],
+    rates: Wanted,
     cache: str | os.PathLike[str] | None = None,
     workers: int | None = None,
 ) -> Prepared:
-    """Cache the named signals of scanned nights, reading only those that are new or have changed."""
-    check_rates(rates)
+    """Cache the named signals of scanned nights, reading only those that are new or have changed.
+
+    rates: those of built-in modalities, as in {"eeg": 100, "spo2": 4}; or a list of `Modality`.
+    """
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}.")
-    folder, rates = cache_folder(cache), dict(rates)
+    folder, modalities = cache_folder(cache), as_modalities(rates)
+    signals = signals_of(modalities)
     found: dict[int, Summary | str] = {}  # by row: a cached night, or its problem
     files, missing = {}, {}
-    for row, entry in enumerate(_entries(nights, rates, folder)):
+    for row, entry in enumerate(_entries(nights, modalities, folder)):
         if isinstance(entry, str):
             found[row] = entry
             continue
@@ -93,7 +97,7 @@ def prepare_cache(
         if isinstance(night, Summary) and any(night.usable.values()):
             good[row] = night
         else:
-            problems[row] = night if isinstance(night, str) else f"no valid epoch of {', '.join(rates)}"
+            problems[row] = night if isinstance(night, str) else f"no valid epoch of {', '.join(signals)}"
     failures = pd.DataFrame({"path": nights["path"].iloc[list(problems)].tolist(), "problem": list(problems.values())})
     if not good:
         raise InputError(f"None of the {len(nights)} nights is usable.{_listed(failures)}")
@@ -104,38 +108,38 @@ def prepare_cache(
         nights=nights.iloc[list(good)].reset_index(drop=True),
         failures=failures,
         epochs=np.array([night.epochs for night in good.values()]),
-        usable={name: np.array([night.usable.get(name, 0) for night in good.values()]) for name in rates},
+        usable={name: np.array([night.usable.get(name, 0) for night in good.values()]) for name in signals},
+        leads={name: max(night.leads.get(name, 0) for night in good.values()) for name in signals},
         keys=[night.key for night in good.values()],
         folder=folder,
         files=[files[row] for row in good],
     )
 
 
-def _entries(nights: pd.DataFrame, rates: dict[str, float], folder: Path) -> Iterator[Entry | str]:
+def _entries(nights: pd.DataFrame, modalities: Sequence[Modality], folder: Path) -> Iterator[Entry | str]:
     """Each row's entry, or why it can have none."""
-    plans: dict[tuple[str, ...], tuple[dict[str, float], dict[str, str | None]]] = {}  # a cohort has few montages
-    columns = [nights[column].fillna("").tolist() for column in ("problem", *SOURCES)]
+    readings: dict[tuple[str, ...], Reading] = {}  # a cohort has few montages
+    columns = [nights[name].fillna("").tolist() for name in ("problem", *choice_names(modalities)) if name in nights]
     for row, (source, problem, *choices) in enumerate(zip(nights["path"].tolist(), *columns, strict=True)):
         if problem:
             yield problem
             continue
-        if tuple(choices) not in plans:
-            plans[tuple(choices)] = _plan(rates, row_overrides(nights.iloc[row]))
-        present, overrides = plans[tuple(choices)]
+        if tuple(choices) not in readings:
+            readings[tuple(choices)] = _reading(modalities, row_overrides(nights.iloc[row], modalities))
         try:
-            if present:
-                yield find_entry(folder, source, present, overrides)
+            if (reading := readings[tuple(choices)]).modalities:
+                yield find_entry(folder, source, reading)
             else:
-                yield f"no channel for any of {', '.join(rates)}"
+                yield f"no channel for any of {', '.join(signals_of(modalities))}"
         except (InputError, OSError) as error:
             yield describe(error)
 
 
-def _plan(rates: dict[str, float], chosen: dict[str, str | None]) -> tuple[dict[str, float], dict[str, str | None]]:
-    """The signals that a night has, and their channels. Nothing else may cost time or change its entry's name."""
-    present = {name: rate for name, rate in rates.items() if any(map(chosen.get, MADE_FROM[name]))}
-    needed = {source for name in present for source in MADE_FROM[name]}
-    return present, {source: chosen.get(source) if source in needed else None for source in SOURCES}
+def _reading(modalities: Sequence[Modality], chosen: dict[str, str | None]) -> Reading:
+    """The modalities that a night may have, and their channels."""
+    present = tuple(each for each in modalities if each.labels or any(map(chosen.get, each.chosen_by)))
+    needed = {name: chosen[name] for each in present for name in each.chosen_by if name in chosen}
+    return Reading(present, dict.fromkeys(choice_names()) | needed)
 
 
 def _fill_missing(
@@ -163,8 +167,8 @@ def _fill_missing(
 
 
 def _fill_each(entries: dict[int, Entry], wait: bool, workers: int) -> Iterator[tuple[int, Outcome]]:
-    # A Raw stays here: sending it to a worker would copy it.
-    shared = {row: entry for row, entry in entries.items() if workers > 1 and not is_raw(entry.source)}
+    # A recording in memory stays here: sending it to a worker would copy it.
+    shared = {row: entry for row, entry in entries.items() if workers > 1 and not in_memory(entry.source)}
     crashed = Outcome("reading it killed the worker process, perhaps for lack of memory", [])
     return chain(
         in_workers(partial(fill, wait=wait, threads=1), shared, min(workers, len(shared)), crashed),
@@ -173,7 +177,11 @@ def _fill_each(entries: dict[int, Entry], wait: bool, workers: int) -> Iterator[
 
 
 def _expected_bytes(entry: Entry, hours: float) -> int:
-    return night_bytes(hours * 3600 / EPOCH_SECONDS, [rate * EPOCH_SECONDS for rate in entry.rates.values()])
+    reading, lengths = entry.reading, []
+    for signal in signals_of(reading.modalities).values():
+        leads = 1 + max((reading.overrides.get(name) or "").count(",") for name in signal.chosen_by)
+        lengths += [signal.samples_per_epoch] * leads
+    return night_bytes(hours * 3600 / EPOCH_SECONDS, lengths)
 
 
 def _listed(failures: pd.DataFrame) -> str:

@@ -4,6 +4,8 @@ import hashlib
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,23 +14,34 @@ from filelock import FileLock, Timeout
 
 from pysleep.data.cache_folder import unwritable
 from pysleep.data.night_file import Summary, read_summary, write_night
-from pysleep.data.normaliser import make_track
+from pysleep.data.normaliser import make_tracks
 from pysleep.errors import InputError
-from pysleep.io.recordings.mne_recording import MneRecording
-from pysleep.io.recordings.opening import is_raw, source_files
+from pysleep.io.modality import Modality
+from pysleep.io.recordings.opening import in_memory, open_recording, source_files
 from pysleep.io.signals import read_signals
 
 # Raise this with any change to the file layout, or to the values that a recording gives.
-VERSION = 1
+VERSION = 2
 _HASHED_FRAMES = 2**18
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What to read from a night. Nothing else may cost time or change its entry's name."""
+
+    modalities: tuple[Modality, ...]
+    overrides: Mapping[str, str | None]
+
+    @cached_property
+    def digest(self) -> str:
+        return _hash((sorted(map(repr, self.modalities)), sorted(self.overrides.items())))
 
 
 class Entry(NamedTuple):
     """Named for the source and the settings. A changed source has a new stamp, and its file is replaced."""
 
     source: Any
-    rates: Mapping[str, float]
-    overrides: Mapping[str, str | None]
+    reading: Reading
     file: str
     stamp: str
 
@@ -42,15 +55,14 @@ class Outcome(NamedTuple):
     warnings: list[tuple[str, type[Warning]]]
 
 
-def find_entry(folder: Path, source: Any, rates: Mapping[str, float], overrides: Mapping[str, str | None]) -> Entry:
-    if is_raw(source):
-        place = stamp = _hash_content(MneRecording(source))
+def find_entry(folder: Path, source: Any, reading: Reading) -> Entry:
+    if in_memory(source):
+        place = stamp = _hash_content(open_recording(source))
     else:
         # The change time catches a rewrite that restores the size and the modification time.
         states = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(os.stat, source_files(source))]
         place, stamp = os.path.abspath(source), _hash(states)  # noqa: PTH100 (quicker)
-    settings = sorted((name, float(rate)) for name, rate in rates.items()), sorted(overrides.items())
-    return Entry(source, rates, overrides, f"{folder}{os.sep}{_hash((VERSION, place, settings))}.night", stamp)
+    return Entry(source, reading, f"{folder}{os.sep}{_hash((VERSION, place, reading.digest))}.night", stamp)
 
 
 def fill(entry: Entry, wait: bool, threads: int | None) -> Outcome:
@@ -74,13 +86,12 @@ def describe(error: Exception) -> str:
 
 def _read_and_write(entry: Entry, threads: int | None) -> Summary | str:
     try:
-        epochs = read_signals(entry.source, entry.rates, entry.overrides, threads)
-        tracks = {
-            name: make_track(epochs.signals[name], epochs.valid[name], overwrite=True)
-            for name in sorted(epochs.signals)
-        }
+        modalities, overrides = entry.reading.modalities, entry.reading.overrides
+        tracks = make_tracks(read_signals(entry.source, modalities, overrides, threads), modalities)
     except Exception as error:  # whatever is wrong with one night, the cohort goes on
         return describe(error)
+    if not tracks:
+        return f"no channel for any of {', '.join(modality.name for modality in modalities)}"
     return write_night(Path(entry.file), tracks, entry.stamp)
 
 
@@ -88,8 +99,8 @@ def _hash(value: object) -> str:
     return hashlib.blake2b(repr(value).encode(), digest_size=16).hexdigest()
 
 
-def _hash_content(recording: MneRecording) -> str:
-    """A Raw can be changed in memory, so only its samples tell whether it is the same."""
+def _hash_content(recording: Any) -> str:
+    """A recording in memory can be changed, so only its samples tell whether it is the same."""
     digest = hashlib.sha256(repr(recording.header.channels).encode())
     channels = list(range(len(recording.header.channels)))
     for first in range(0, recording.frames, _HASHED_FRAMES):

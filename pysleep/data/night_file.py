@@ -8,14 +8,16 @@ import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from pysleep.data.normaliser import Track
+from pysleep.data.normaliser import Track, any_lead_valid
+from pysleep.io.leads import leads_in, signal_of
 from pysleep.io.recordings.edf import to_half
 
-_HEADER_BYTES = 2048
+_HEADER_BYTES, _HEADER_BYTES_A_TRACK = 512, 512
+_LONGEST_HEADER = 2**20
 _ALIGNMENT = 64
 
 
@@ -23,7 +25,8 @@ class Summary(NamedTuple):
     stamp: str  # the state of the source that this was made from
     key: str  # a digest of the content
     epochs: int
-    usable: dict[str, int]
+    usable: dict[str, int]  # per signal, the epochs in which any lead is valid
+    leads: dict[str, int]
 
 
 def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
@@ -32,7 +35,7 @@ def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
     digest, signals = hashlib.blake2b(digest_size=16), {}
     try:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.seek(_HEADER_BYTES)
+            file.seek(_HEADER_BYTES + _HEADER_BYTES_A_TRACK * len(tracks))
             for name, track in tracks.items():
                 statistics = np.vstack([track.mean, track.spread, track.typical])
                 digest.update(f"{name}{track.samples.shape}".encode() + statistics.tobytes())
@@ -41,9 +44,11 @@ def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
                     offsets.append(file.tell())
                     file.write(np.ascontiguousarray(array).data)
                     file.write(bytes(-array.nbytes % _ALIGNMENT))
-                signals[name] = [track.samples.shape[1], track.scale, offsets]
-            usable = {name: int(track.valid.sum()) for name, track in tracks.items()}
-            summary = Summary(stamp, digest.hexdigest(), len(track.valid), usable)
+                signals[name] = [track.samples.shape[1], track.scale, track.level, offsets]
+            leads = {signal: leads_in(tracks, signal) for signal in map(signal_of, tracks)}
+            usable = {signal: int(any_lead_valid(tracks, signal).sum()) for signal in leads}
+            counts = {signal: len(names) for signal, names in leads.items()}
+            summary = Summary(stamp, digest.hexdigest(), len(track.valid), usable, counts)
             header = json.dumps({"summary": summary, "bytes": file.tell(), "signals": signals}).encode()
             # Were the header to reach the disk first, a power cut could leave a whole-looking night of zeros.
             file.flush()
@@ -59,33 +64,36 @@ def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
 def read_summary(path: str | Path) -> Summary | None:
     """None if the night is absent or damaged."""
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (Path objects double a warm cohort's time)
-            return Summary(*_parse(file.read(_HEADER_BYTES), os.fstat(file.fileno()).st_size)["summary"])
+        with open(path, "rb") as file:  # noqa: PTH123 (Path objects double a warm cohort's time)
+            return Summary(*_read_header(file)["summary"])
     except (OSError, ValueError):
         return None
 
 
 def map_night(path: str) -> tuple[Summary, dict[str, Track]]:
     """Read-only views of the file, which stays open until the last of them is dropped."""
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    header = _parse(memory[:_HEADER_BYTES], len(memory))
+    with open(path, "rb") as file:  # noqa: PTH123
+        header, memory = _read_header(file), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     summary, tracks = Summary(*header["summary"]), {}
-    for name, (length, scale, offsets) in header["signals"].items():
+    for name, (length, scale, level, offsets) in header["signals"].items():
         samples = np.ndarray((summary.epochs, length), np.float16, memory, offsets[0])
         statistics = np.ndarray((4, summary.epochs), np.float32, memory, offsets[1])
         valid = np.ndarray(summary.epochs, np.bool_, memory, offsets[2])
-        tracks[name] = Track(samples, scale, valid, statistics[0], statistics[1], statistics[2:])
+        tracks[name] = Track(
+            samples, scale, valid, statistics[0], statistics[1], statistics[2:], level and tuple(level)
+        )
     return summary, tracks
 
 
-def night_bytes(epochs: float, samples_per_epoch: list[float]) -> int:
+def night_bytes(epochs: float, samples_per_epoch: list[int]) -> int:
     """An upper bound on a night's file size."""
-    return _HEADER_BYTES + sum(math.ceil(epochs * (2 * n + 17)) + 3 * _ALIGNMENT for n in samples_per_epoch)
+    padding = _HEADER_BYTES_A_TRACK + 3 * _ALIGNMENT
+    return _HEADER_BYTES + sum(math.ceil(epochs * (2 * n + 17)) + padding for n in samples_per_epoch)
 
 
-def _parse(start: bytes, size: int) -> dict[str, Any]:
-    line, checksum, _ = start.split(b"\n", 2)
+def _read_header(file: BinaryIO) -> dict[str, Any]:
+    line, checksum = file.readline(_LONGEST_HEADER)[:-1], file.readline(16)
+    size = os.fstat(file.fileno()).st_size
     if zlib.crc32(line) != int(checksum) or (header := json.loads(line))["bytes"] != size:
         raise ValueError("the file is not whole")
     return header

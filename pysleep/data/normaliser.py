@@ -3,15 +3,23 @@
 import math
 from bisect import bisect_left, insort
 from collections import deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-# The level of these signals carries their meaning, so they are (x - centre) / width for everyone.
-ABSOLUTE_SCALES = {"spo2": (95.0, 4.0), "ibi": (900.0, 200.0)}
+from pysleep.io.leads import leads_in, signal_of
+from pysleep.io.modality import MODALITIES, Modality, signals_of
+from pysleep.io.recordings.edf import Epochs
+
+ABSOLUTE_SCALES = {name: modality.level for name, modality in MODALITIES.items() if modality.level}
 # "The night so far" is this many valid epochs: eight hours.
 TRAILING_EPOCHS = 960
 _LARGEST_HALF = 2.0**15
+
+Level = tuple[float, float] | None
+"""The centre and width of a signal whose level carries its meaning, so that it is (x - centre) / width for everyone."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Track:
     mean: np.ndarray  # (epochs,)
     spread: np.ndarray  # (epochs,) standard deviation
     typical: np.ndarray  # (2, epochs) median spread of valid epochs: [0] the whole night, [1] the night so far
+    level: Level = None
 
     def __getitem__(self, epochs: slice) -> "Track":
         """A window of the night, as views. It normalises as it does within the whole night."""
@@ -34,10 +43,20 @@ class Track:
             self.mean[epochs],
             self.spread[epochs],
             self.typical[:, epochs],
+            self.level,
         )
 
 
-def make_track(epochs: np.ndarray, valid: np.ndarray, overwrite: bool = False) -> Track:
+def make_tracks(read: Epochs, modalities: Iterable[Modality]) -> dict[str, Track]:
+    """The tracks of what `read_signals` gave, whose memory they take over."""
+    signals = signals_of(modalities)
+    return {
+        lead: make_track(read.signals[lead], read.valid[lead], signals[signal_of(lead)].level, overwrite=True)
+        for lead in sorted(read.signals)
+    }
+
+
+def make_track(epochs: np.ndarray, valid: np.ndarray, level: Level = None, overwrite: bool = False) -> Track:
     """Centre physical epochs and measure them. `overwrite` reuses the memory of `epochs`, which is quicker."""
     samples, mean, spread = _centre(epochs, valid, overwrite)
     typical = np.empty((2, len(valid)), np.float32)
@@ -48,25 +67,29 @@ def make_track(epochs: np.ndarray, valid: np.ndarray, overwrite: bool = False) -
     peak = float(spread.max(initial=0)) * math.sqrt(samples.shape[1])
     scale = 2.0 ** math.frexp(max(whole_night, peak / _LARGEST_HALF))[1]
     samples *= np.float32(1 / scale)
-    return Track(samples, scale, valid, mean, spread, typical)
+    return Track(samples, scale, valid, mean, spread, typical, level)
+
+
+def any_lead_valid(tracks: Mapping[str, Track], signal: str) -> np.ndarray:
+    return reduce(np.logical_or, (tracks[lead].valid for lead in leads_in(tracks, signal)))
 
 
 def affine(name: str, track: Track, live: bool) -> tuple[np.ndarray, np.ndarray]:
     """Gain and offset per epoch: normalised = samples * gain + offset. Both are zero where invalid."""
-    gain, offset = _physical_affine(name, track.valid, track.mean, track.typical[int(live)])
+    gain, offset = _physical_affine(track.level, track.valid, track.mean, track.typical[int(live)])
     return gain * np.float32(track.scale), offset
 
 
 class LiveNormaliser:
     """Normalises epochs as they arrive, exactly as `affine(live=True)` does for a whole track."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, level: Level) -> None:
+        self._level = level
         self._typical = _TrailingMedian()
 
     def push(self, epochs: np.ndarray, valid: np.ndarray) -> np.ndarray:
         samples, mean, spread = _centre(epochs, valid, overwrite=False)
-        gain, offset = _physical_affine(self.name, valid, mean, self._typical.push(spread, valid))
+        gain, offset = _physical_affine(self._level, valid, mean, self._typical.push(spread, valid))
         samples *= gain[:, None]
         samples += offset[:, None]
         return samples
@@ -84,11 +107,11 @@ def _centre(epochs: np.ndarray, valid: np.ndarray, overwrite: bool) -> tuple[np.
 
 
 def _physical_affine(
-    name: str, valid: np.ndarray, mean: np.ndarray, typical: np.ndarray
+    level: Level, valid: np.ndarray, mean: np.ndarray, typical: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     gain, offset = np.zeros((2, len(valid)), np.float32)
-    if name in ABSOLUTE_SCALES:
-        centre, width = ABSOLUTE_SCALES[name]
+    if level:
+        centre, width = level
         np.copyto(gain, 1 / width, where=valid)
         np.divide(mean - centre, width, out=offset, where=valid)
     else:

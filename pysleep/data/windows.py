@@ -8,7 +8,8 @@ import torch
 
 from pysleep.data.batch import Batch
 from pysleep.data.cache import Prepared
-from pysleep.data.normaliser import Track, affine
+from pysleep.data.normaliser import Track, affine, any_lead_valid
+from pysleep.io.leads import leads_in
 
 
 class WindowSampler:
@@ -16,7 +17,7 @@ class WindowSampler:
 
     Nights are drawn in proportion to their usable epochs, `windows_per_night` windows at a time. With `subsets`, a
     step loads one subset of the signals, from nights that have all of it. Every rank plans the whole batch and loads
-    its own share.
+    its own share. Where a night has several leads of a signal, each window draws one, and the others fill its holes.
     """
 
     def __init__(
@@ -58,19 +59,20 @@ class WindowSampler:
         nights = self.nights[draws].repeat(self.windows_per_night)[self.own_rows]
         places = rng.random((self.batch_size, 2))[self.own_rows]
         live = (rng.random(self.batch_size) < self.live_fraction)[self.own_rows]
+        turns = rng.random((self.batch_size, len(self.subsets[subset])))[self.own_rows]
 
         batch = self._allocate(self.subsets[subset], nights)
         for row, night in enumerate(nights):
             if row == 0 or night != nights[row - 1]:
-                tracks = {name: track for name, track in self.prepared.open(night).items() if name in batch.samples}
-            self._fill(batch, row, tracks, self._place(tracks, *places[row]), bool(live[row]))
+                tracks = self.prepared.open(night)
+                valid = np.sum([any_lead_valid(tracks, name) for name in batch.samples if name in tracks], axis=0)
+            self._fill(batch, row, tracks, self._place(valid, *places[row]), bool(live[row]), turns[row])
         return batch
 
-    def _place(self, tracks: Mapping[str, Track], where: float, lead: float) -> int:
-        """Start a window around a usable epoch, so that none falls wholly in a gap."""
-        valid = np.sum([track.valid for track in tracks.values()], axis=0)
+    def _place(self, valid: np.ndarray, where: float, before: float) -> int:
+        """Start a window around a usable epoch, so that none falls wholly in a gap. `valid` counts signals."""
         usable = np.flatnonzero(valid == valid.max() if self.needs_all else valid)
-        start = usable[int(where * len(usable))] - int(lead * self.window)
+        start = usable[int(where * len(usable))] - int(before * self.window)
         return max(0, min(int(start), len(valid) - self.window))
 
     def _allocate(self, names: Sequence[str], nights: np.ndarray) -> Batch:
@@ -88,16 +90,20 @@ class WindowSampler:
             **{field: torch.from_numpy(values[nights]) for field, values in self.people.items()},
         )
 
-    def _fill(self, batch: Batch, row: int, tracks: Mapping[str, Track], start: int, live: bool) -> None:
+    def _fill(
+        self, batch: Batch, row: int, tracks: Mapping[str, Track], start: int, live: bool, turns: np.ndarray
+    ) -> None:
         batch.start[row] = start
-        for name, tensor in batch.samples.items():
-            samples, length = tensor.numpy()[row], 0
-            if name in tracks:
-                track = tracks[name][start : start + self.window]
+        for (name, tensor), turn in zip(batch.samples.items(), turns.tolist(), strict=True):
+            samples, valid, scaling = (each.numpy()[row] for each in (tensor, batch.valid[name], batch.affine[name]))
+            leads, length = leads_in(tracks, name), 0
+            first = int(turn * len(leads))
+            for lead in leads[first:] + leads[:first]:
+                track = tracks[lead][start : start + self.window]
+                rows = np.flatnonzero(track.valid & ~valid[:length]) if length else slice(len(track.valid))
+                samples[rows], valid[rows] = track.samples[rows], track.valid[rows]
+                scaling[rows] = np.transpose(affine(name, track, live))[rows]
                 length = len(track.valid)
-                samples[:length] = track.samples
-                batch.valid[name].numpy()[row, :length] = track.valid
-                batch.affine[name].numpy()[row, :length].T[:] = affine(name, track, live)
             samples[length:] = 0
 
 

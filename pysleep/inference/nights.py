@@ -6,18 +6,21 @@ from typing import Any
 import pandas as pd
 
 from pysleep.cohort.scan import row_overrides
-from pysleep.data.normaliser import Track, make_track
+from pysleep.data.normaliser import Track, make_tracks
 from pysleep.errors import InputError
 from pysleep.io.channels.montage import Overrides, check_overrides
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.modality import Modality, Wanted, as_modalities
 from pysleep.io.recordings.edf import Channel
 from pysleep.io.recordings.opening import Recording, open_recording
 from pysleep.io.signals import read_signals
 
 
-def open_night(source: Any, channels: Overrides | None = None) -> tuple[Recording, Overrides]:
-    """A path, an mne Raw or a row of `scan`, and its channel choices. `channels` wins over the row's."""
-    overrides = check_overrides(channels or {})
+def open_night(
+    source: Any, channels: Overrides | None = None, modalities: Sequence[Modality] = ()
+) -> tuple[Recording, Overrides]:
+    """A recording or a row of `scan`, and its channel choices. `channels` wins over the row's."""
+    overrides = check_overrides(channels or {}, modalities)
     if isinstance(source, pd.DataFrame):
         if len(source) != 1:
             raise InputError(f"This takes one night, and the table has {len(source)}. Give one row: nights.iloc[0].")
@@ -27,7 +30,7 @@ def open_night(source: Any, channels: Overrides | None = None) -> tuple[Recordin
     if isinstance(source, pd.Series | Mapping):
         if "path" not in source:
             raise InputError("The row has no `path`. Give a recording, or a row of pysleep.scan.")
-        source, overrides = source["path"], row_overrides(source) | overrides
+        source, overrides = source["path"], row_overrides(source, modalities) | overrides
     recording = open_recording(source)
     if not recording.header.channels:
         raise InputError(f"{recording.name} holds annotations and no signals. Give the recording that they belong to.")
@@ -36,13 +39,15 @@ def open_night(source: Any, channels: Overrides | None = None) -> tuple[Recordin
     return recording, overrides
 
 
-def read_tracks(recording: Recording, rates: Mapping[str, int], overrides: Overrides) -> dict[str, Track]:
-    read = read_signals(recording, rates, overrides)
+def read_tracks(recording: Recording, rates: Wanted, overrides: Overrides) -> dict[str, Track]:
+    modalities = as_modalities(rates)
+    read = read_signals(recording, modalities, overrides)
     if not read.signals:
-        raise InputError(f"{recording.name}: {nothing_to_read(recording.header.channels, rates)}")
-    return {name: make_track(epochs, read.valid[name], overwrite=True) for name, epochs in read.signals.items()}
+        raise InputError(f"{recording.name}: {nothing_to_read(recording.header.channels, modalities)}")
+    return make_tracks(read, modalities)
 
 
-def nothing_to_read(channels: Sequence[Channel], rates: Mapping[str, int]) -> str:
+def nothing_to_read(channels: Sequence[Channel], modalities: Sequence[Modality]) -> str:
     labels = ", ".join(channel.label for channel in channels) or "no channels"
-    return f"found none of {', '.join(rates)} among {labels}. If one is there, name it with channels=."
+    wanted = ", ".join(modality.name for modality in modalities)
+    return f"found none of {wanted} among {labels}. If one is there, name it with channels=."

@@ -11,7 +11,7 @@ import numpy as np
 from pysleep.errors import InputError, InputWarning
 from pysleep.inference.model import Modalities, Model
 from pysleep.inference.nights import open_night
-from pysleep.io.channels.montage import SOURCES, Overrides, choose_montage, describe
+from pysleep.io.channels.montage import Overrides, choice_names, choose_montage, describe
 from pysleep.io.recordings.edf import Signal, microvolts_per_unit
 from pysleep.io.recordings.opening import Recording
 
@@ -33,7 +33,7 @@ def replay(
     model.check_prediction(modalities, lookahead)
     night, overrides = open_night(recording, channels)
     montage, recorded = choose_montage(night, overrides), night.header.channels
-    chosen = {source: describe(montage[source], recorded) if source in montage else None for source in SOURCES}
+    chosen = dict.fromkeys(choice_names()) | describe(montage, recorded)
     try:
         stream = model.stream(recorded, lookahead, modalities, channels=chosen)
     except InputError as error:

@@ -10,7 +10,10 @@ from numpy.typing import ArrayLike
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.channels.montage import Overrides, choose_channels, choose_montage
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.derived.derivations import Derivation, check_rates, derivations
+from pysleep.io.derived.derivations import Derivation, derivations
+from pysleep.io.leads import leads_in
+from pysleep.io.modality import Wanted, as_modalities, signals_of
+from pysleep.io.recordings.arrays import as_samples
 from pysleep.io.recordings.edf import Channel, Epochs, Signal, microvolts_per_unit
 from pysleep.io.recordings.opening import Recording, open_recording
 from pysleep.io.resampling import Epocher
@@ -20,23 +23,26 @@ _NOTHING = np.empty(0, np.float32)
 
 
 def read_signals(
-    recording: Any,
-    rates: Mapping[str, float],
-    overrides: Overrides | None = None,
-    threads: int | None = None,
+    recording: Any, rates: Wanted, overrides: Overrides | None = None, threads: int | None = None
 ) -> Epochs:
-    """Named signals in physical units, such as {"eeg": 100, "spo2": 4}. Those that are absent are left out."""
-    check_rates(rates)
-    recording = open_recording(recording)
-    montage = choose_montage(recording, overrides)
-    ways = {name: derivations(name, rate, montage, recording.header.channels) for name, rate in rates.items()}
+    """Named signals in physical units. Those that are absent are left out, and a second lead is `eeg#2`.
+
+    rates: those of built-in modalities, as in {"eeg": 100, "spo2": 4}; or a list of `Modality`.
+    overrides: choices that replace the automatic ones, as {"eeg": "C4 - M1", "ecg": None}.
+    """
+    modalities, recording = as_modalities(rates), open_recording(recording)
+    montage, channels = choose_montage(recording, overrides, modalities), recording.header.channels
+    ways = {name: derivations(signal, montage, channels) for name, signal in signals_of(modalities).items()}
     result = Epochs({}, {})
-    while chosen := {name: way for name, rest in ways.items() if (way := next(rest, None))}:
-        read = _read_sources(recording, {name: way.source for name, way in chosen.items()}, threads)
-        for name, way in chosen.items():
-            result.signals[name], result.valid[name] = way.finish(read.signals[name], read.valid[name])
+    while chosen := {name: leads for name, rest in ways.items() if (leads := next(rest, None))}:
+        for dead in [lead for name in chosen for lead in leads_in(result.valid, name)]:
+            del result.signals[dead], result.valid[dead]
+        by_lead = {lead: way for leads in chosen.values() for lead, way in leads.items()}
+        read = _read_sources(recording, {lead: way.source for lead, way in by_lead.items()}, threads)
+        for lead, way in by_lead.items():
+            result.signals[lead], result.valid[lead] = way.finish(read.signals[lead], read.valid[lead])
         # A source that is dead all night gives way to the next.
-        ways = {name: ways[name] for name in chosen if not result.valid[name].any()}
+        ways = {name: ways[name] for name in chosen if not any(result.valid[lead].any() for lead in chosen[name])}
     return result
 
 
@@ -53,16 +59,14 @@ def _read_sources(recording: Recording, sources: Mapping[str, Signal], threads: 
 class SignalStream:
     """`read_signals` for chunks of any length. Each channel's samples are in its own unit, and NaN is a gap."""
 
-    def __init__(
-        self, channels: Sequence[Channel], rates: Mapping[str, float], overrides: Overrides | None = None
-    ) -> None:
-        check_rates(rates)
-        montage = choose_channels(channels, overrides)
+    def __init__(self, channels: Sequence[Channel], rates: Wanted, overrides: Overrides | None = None) -> None:
+        modalities = as_modalities(rates)
+        montage = choose_channels(channels, overrides, modalities=modalities)
         self._labels = [channel.label for channel in channels]
         self._lanes = {
-            name: _Lane(derivation, channels)
-            for name, rate in rates.items()
-            if (derivation := next(derivations(name, rate, montage, channels), None))
+            lead: _Lane(derivation, channels)
+            for signal in signals_of(modalities).values()
+            for lead, derivation in next(derivations(signal, montage, channels), {}).items()
         }
         self.names = tuple(self._lanes)
         # The positions of the channels that each signal is made from.
@@ -78,7 +82,7 @@ class SignalStream:
 
     def check(self, chunks: Mapping[Any, ArrayLike]) -> dict[int, np.ndarray]:
         """The chunks as arrays by position, or the error that pushing them would raise."""
-        return {self._position(channel): _as_samples(channel, chunk) for channel, chunk in chunks.items()}
+        return {self._position(channel): as_samples(channel, chunk) for channel, chunk in chunks.items()}
 
     def flush(self) -> dict[str, Finished]:
         """End the night: gives the whole epochs that were waiting for the filter's tail."""
@@ -107,13 +111,3 @@ class _Lane:
 
     def flush(self) -> Finished:
         return self._derivation.finish(*self._epocher.flush())
-
-
-def _as_samples(channel: str | int, chunk: ArrayLike) -> np.ndarray:
-    try:
-        samples = np.atleast_1d(np.asarray(chunk, np.float32))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The samples of {channel!r} are not numbers: {error}") from error
-    if samples.ndim != 1:
-        raise InputError(f"The samples of {channel!r} have shape {samples.shape}; give one row of numbers.")
-    return samples

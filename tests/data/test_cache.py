@@ -23,6 +23,7 @@ from pysleep.data.cache import cache_info, clear_cache, prepare_cache
 from pysleep.data.night_file import read_summary
 from pysleep.data.normaliser import affine, make_track
 from pysleep.errors import InputError, InputWarning
+from pysleep.io.modality import MODALITIES
 from pysleep.io.signals import read_signals
 from tests.io.physiology import polysomnogram, write_edf
 
@@ -72,7 +73,7 @@ def test_the_cache_holds_what_reading_gives_in_half_precision(nights, cache):
     expected, tracks = read_signals(nights["path"][2], RATES), prepared.open(2)
     assert tracks.keys() == expected.signals.keys()
     for name, track in tracks.items():
-        fresh = make_track(expected.signals[name], expected.valid[name])
+        fresh = make_track(expected.signals[name], expected.valid[name], MODALITIES[name].level)
         assert not track.samples.flags.writeable
         np.testing.assert_array_equal(track.samples, fresh.samples.astype(np.float16), strict=True)
         for live in (False, True):

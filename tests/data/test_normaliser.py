@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pysleep.data.normaliser import TRAILING_EPOCHS, LiveNormaliser, affine, make_track
+from pysleep.io.modality import MODALITIES
 
 
 def night(epochs=40, samples=120, seed=0):
@@ -15,7 +16,7 @@ def night(epochs=40, samples=120, seed=0):
 
 
 def normalised(name, epochs, valid, live):
-    track = make_track(epochs, valid)
+    track = make_track(epochs, valid, MODALITIES[name].level)
     gain, offset = affine(name, track, live)
     assert gain.dtype == offset.dtype == np.float32
     return track.samples * gain[:, None] + offset[:, None]
@@ -59,7 +60,7 @@ def test_the_night_so_far_is_the_median_of_a_bounded_trailing_span():
 @given(st.sampled_from(["eeg", "spo2"]), st.lists(st.integers(0, 40), max_size=6))
 def test_live_equals_the_track_for_any_chunking(name, cuts):
     epochs, valid = night()
-    live = LiveNormaliser(name)
+    live = LiveNormaliser(MODALITIES[name].level)
     chunks = zip(np.split(epochs, sorted(cuts)), np.split(valid, sorted(cuts)), strict=True)
     pushed = np.concatenate([live.push(*chunk) for chunk in chunks])
     np.testing.assert_array_equal(pushed, normalised(name, epochs, valid, live=True))

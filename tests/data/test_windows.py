@@ -126,3 +126,17 @@ def test_people_are_told_apart_by_subject_and_the_unknown_is_marked():
 def test_no_label_reaches_a_batch():
     labelled = cohort(*[night(30)] * 3, osa=[0, 1, 1], hypnogram=["a.txt", "b.txt", "c.txt"])
     assert_same(sampler(labelled)(0), sampler(cohort(*[night(30)] * 3))(0))
+
+
+def test_each_window_draws_a_lead_and_the_others_fill_its_holes():
+    tracks = {}
+    for lead, (name, holes) in enumerate({"eeg": [2, 5], "eeg#2": [3, 5]}.items()):
+        valid = ~np.isin(np.arange(8), holes)
+        tracks[name] = make_track(np.full((8, 12), lead + 1.0), valid, level=(0, 1))
+    prepared = cohort(night(8, "eeg"))
+    prepared.open = lambda night: tracks
+    batch = sampler(prepared, batch_size=32)(0)
+    drawn = Counter(tuple(row) for row in batch.normalised()["eeg"][..., 0].tolist())
+    assert drawn.keys() == {(1, 1, 2, 1, 1, 0, 1, 1), (2, 2, 2, 1, 2, 0, 2, 2)}
+    assert min(drawn.values()) > 8
+    assert (batch.valid["eeg"].sum(1) == 7).all()

@@ -38,7 +38,12 @@ def test_overrides_choose_and_switch_off_channels(read):
 
 @pytest.mark.parametrize(
     ("rates", "message"),
-    [({"egg": 100}, "no signal 'egg'"), ({"eeg": 0}, "whole number"), ({"eeg": 0.11}, "0.11"), ({"resp": 1}, "2 Hz")],
+    [
+        ({"egg": 100}, "no signal 'egg'"),
+        ({"eeg": 0}, "whole number"),
+        ({"eeg": 0.11}, "0.11"),
+        ({"resp": 1}, "of 1 Hz"),
+    ],
 )
 def test_bad_requests_are_named(read, rates, message):
     with pytest.raises(InputError, match=message):

@@ -11,7 +11,7 @@ import torch
 
 import pysleep
 from pysleep import InputError, InputWarning
-from pysleep.io.channels.montage import SOURCES
+from pysleep.io.modality import SOURCES
 from pysleep.recipes import DEFAULT_RECIPE, configure
 from pysleep.recipes.health import CollapseWarning, spread_and_rank
 from pysleep.recipes.pretraining import FEWEST_STEPS, Pretraining

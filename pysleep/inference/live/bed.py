@@ -16,33 +16,35 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.inference.live.timeline import Timeline
 from pysleep.inference.nights import nothing_to_read
 from pysleep.io.channels.montage import Overrides
-from pysleep.io.channels.names import channel_kind
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.recordings.array_recording import exact_rate
+from pysleep.io.leads import signal_of
+from pysleep.io.modality import Wanted, as_modalities, signals_of
+from pysleep.io.recordings.arrays import plain_channel
 from pysleep.io.recordings.edf import Channel
 from pysleep.io.signals import Finished, SignalStream
 
 Inputs = Mapping[str, float | Channel] | Sequence[Channel]
 Chunks = Mapping[Any, ArrayLike]  # by label, or by position
-Epoch = dict[str, np.ndarray]  # the normalised samples of each valid signal
+Epoch = dict[str, np.ndarray]  # the normalised samples of each valid lead
 
 PATIENCE = 60.0
 LONGEST_GAP = 7 * 24 * 3600
 _MISSING = np.full(2**16, np.nan, np.float32)  # passed on piece by piece, so that a long gap needs no more memory
-_UNITS = {"spo2": "%", "ibi": "ms"}
 
 
 class Bed:
-    def __init__(self, inputs: Inputs, rates: Mapping[str, int], overrides: Overrides | None, patience: float) -> None:
+    def __init__(self, inputs: Inputs, rates: Wanted, overrides: Overrides | None, patience: float) -> None:
         if not _is_between(patience, 0, math.inf):
             raise InputError(f"patience={patience!r} must be a number of seconds from 0 up.")
         self._channels = _as_channels(inputs)
-        self._signals = SignalStream(self._channels, rates, overrides)
+        modalities = as_modalities(rates)
+        self._signals = SignalStream(self._channels, modalities, overrides)
         if not self._signals.names:
-            raise InputError(f"The stream {nothing_to_read(self._channels, rates)}")
+            raise InputError(f"The stream {nothing_to_read(self._channels, modalities)}")
         self.positions = {at for positions in self._signals.positions.values() for at in positions}
         self._timeline = Timeline((float(channel.rate) for channel in self._channels), patience)
-        self._normalisers = {name: LiveNormaliser(name) for name in self._signals.names}
+        signals = signals_of(modalities)
+        self._normalisers = {name: LiveNormaliser(signals[signal_of(name)].level) for name in self._signals.names}
         self._waiting: dict[str, deque[np.ndarray | None]] = {name: deque() for name in self._signals.names}
         self._finished = 0
         self.ready: deque[Epoch] = deque()  # finished in every signal, and not yet encoded
@@ -118,10 +120,4 @@ def _as_channels(inputs: Inputs) -> list[Channel]:
 
 
 def _as_channel(label: str, given: float | Channel) -> Channel:
-    if isinstance(given, Channel):
-        return replace(given, label=label)
-    if not (isinstance(label, str) and _is_between(given, 0.001, 1e6)):
-        raise InputError(
-            f"The channel {label!r} has the rate {given!r}. Give a label, and a rate from 0.001 Hz to 1 MHz."
-        )
-    return Channel(label, exact_rate(float(given)), _UNITS.get(channel_kind(label), "uV"))
+    return replace(given, label=label) if isinstance(given, Channel) else plain_channel(label, given)

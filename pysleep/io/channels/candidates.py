@@ -23,6 +23,8 @@ _LOWEST_RATE = {
     "airflow": 1,
     "thorax": 1,
     "abdomen": 1,
+    "ppg": 10,
+    "emg_leg": 50,
 }
 _NO_SIGNAL_UNITS = {"ohm", "kohm", "bpm", "db"}
 
@@ -42,6 +44,8 @@ _WORD_ORDER = {
     "abdomen": ("", "cal", "inductance"),
     "spo2": ("", "bb?"),
     "ibi": ("",),
+    "ppg": ("",),
+    "emg_leg": ("",),
 }
 
 

@@ -4,7 +4,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from pysleep.io.derived.levels import IBI
 from pysleep.io.derived.qrs import CONTEXT_SECONDS, QrsBand
 
 _PLAIN_BEAT = 0.5  # of the typical height
@@ -15,8 +14,9 @@ _BATCH = 8  # epochs: enough to share NumPy's overhead, and few enough to stay i
 class BeatIntervals:
     """ECG epochs to IBI epochs in milliseconds. Nothing adapts across epochs, so no artefact can spoil later ones."""
 
-    def __init__(self, ecg_rate: int, rate: float) -> None:
+    def __init__(self, ecg_rate: int, rate: float, plausible_ms: tuple[float, float]) -> None:
         self._ecg_rate, self._rate = ecg_rate, float(rate)
+        self._shortest, self._longest = (milliseconds / 1000 for milliseconds in plausible_ms)
         self._context, self._has_context = np.zeros(CONTEXT_SECONDS * ecg_rate, np.float32), False
 
     def push(self, epochs: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -25,7 +25,7 @@ class BeatIntervals:
         for first in range(0, len(epochs), _BATCH):
             band = self._band(epochs[first : first + _BATCH], valid[first : first + _BATCH])
             for row, beats in enumerate(_find_beats(band), first):
-                if len(run := _unbroken(beats, times[-1])):
+                if len(run := _unbroken(beats, times[-1], self._shortest, self._longest)):
                     intervals[row], readable[row] = np.interp(times, run[1:], run[1:] - run[:-1]), True
         return 1000 * intervals, readable
 
@@ -66,9 +66,8 @@ def _with_missed(beats: np.ndarray, peaks: np.ndarray) -> np.ndarray:
     return np.union1d(beats, peaks[is_missed])
 
 
-def _unbroken(beats: np.ndarray, end: float) -> np.ndarray:
+def _unbroken(beats: np.ndarray, end: float, shortest: float, longest: float) -> np.ndarray:
     """The run of plausible intervals that covers the epoch, or no beats if there is none."""
-    shortest, longest = IBI.low / 1000, IBI.high / 1000
     lengths = beats[1:] - beats[:-1]
     breaks = ((lengths < shortest) | (lengths > longest)).nonzero()[0]
     run = beats[breaks[-1] + 1 :] if len(breaks) else beats

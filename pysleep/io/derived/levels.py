@@ -1,7 +1,7 @@
-"""SpO2 and recorded inter-beat intervals: signals whose level matters, and which hold dropouts."""
+"""Signals that hold dropouts, such as SpO2 and recorded inter-beat intervals."""
 
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,44 +12,48 @@ from pysleep.io.resampling import Epocher
 _MOST_DROPPED = 0.1
 
 
-@dataclass(frozen=True)
-class Level:
-    unit: str
-    low: float  # readings outside [low, high] are a device's way of saying "no reading"
-    high: float
-    other_unit: float  # the size of the other unit in use: a fraction in percent, a second in milliseconds
-
-    def is_reading(self, values: np.ndarray) -> np.ndarray:
-        return (values >= self.low) & (values <= self.high)
+class Unit(NamedTuple):
+    name: str
+    other: float  # the size of the other unit in use: a fraction in percent, a second in milliseconds
 
 
-SPO2 = Level("%", 20, 101, 100)
-IBI = Level("ms", 250, 2500, 1000)
+UNITS = {"spo2": Unit("%", 100), "ibi": Unit("ms", 1000)}
+"""The kinds of channel whose unit matters."""
 
 
 class LevelCleaner:
-    """Epochs at the native rate to the level's own unit and `rate`, with dropouts removed before any averaging."""
+    """Epochs at the native rate to their kind's unit and `rate`, with dropouts removed before any averaging.
 
-    def __init__(self, level: Level, channel: Channel, native_rate: int, rate: float) -> None:
-        self._level, self._native_rate = level, native_rate
+    Values outside `readings` are a device's way of saying "no reading".
+    """
+
+    def __init__(
+        self, kind: str | None, readings: tuple[float, float], channel: Channel, native_rate: int, rate: float
+    ) -> None:
+        (self._low, self._high), self._native_rate = readings, native_rate
         # Exporters label such channels as voltages, which the reader has then converted.
         self._to_stored = np.float32(1 / (microvolts_per_unit(channel.unit) or 1))
-        self._unit_is_certain = channel.unit == level.unit and level.low < channel.physical_max < np.inf
+        unit = UNITS.get(kind or "")
+        is_certain = not unit or (channel.unit == unit.name and self._low < channel.physical_max < np.inf)
+        self._doubtful_unit = None if is_certain else unit
         self._averager = Epocher(Channel(channel.label, Fraction(native_rate)), rate, step=True)
 
     def push(self, epochs: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        level, values = self._level, epochs * self._to_stored
-        if not self._unit_is_certain:
+        values = epochs * self._to_stored
+        if unit := self._doubtful_unit:
             # After one epoch in percent, an oximeter's error code 1 is no longer taken for a fraction.
-            certain = np.logical_or.accumulate(valid & (level.is_reading(values).mean(axis=1) > 0.5))
-            values[~certain & (values.max(axis=1) < level.low / 2)] *= level.other_unit
-            self._unit_is_certain = bool(certain.any())
-        dropped = ~level.is_reading(values)
+            certain = np.logical_or.accumulate(valid & (self._is_reading(values).mean(axis=1) > 0.5))
+            values[~certain & (values.max(axis=1) < self._low / 2)] *= unit.other
+            self._doubtful_unit = None if certain.any() else unit
+        dropped = ~self._is_reading(values)
         valid = valid & (dropped.mean(axis=1) <= _MOST_DROPPED)
         for row in np.flatnonzero(valid & dropped.any(axis=1)):
             values[row] = values[row, self._readings_to_hold(dropped[row])]
         values[~valid] = np.nan
         return self._averager.push(values.ravel())
+
+    def _is_reading(self, values: np.ndarray) -> np.ndarray:
+        return (values >= self._low) & (values <= self._high)
 
     def _readings_to_hold(self, dropped: np.ndarray) -> np.ndarray:
         """For each sample, the position of the latest good one, or of the epoch's first."""

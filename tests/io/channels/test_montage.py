@@ -16,13 +16,9 @@ def channels_of(text):
     return [Channel(label, Fraction(rate), "" if unit == 200 else unit) for label, rate, unit in fields]
 
 
-def as_text(montage, channels):
-    return {source: describe(signal, channels) for source, signal in montage.items()}
-
-
 def choose(text, overrides=None, dead=()):
     channels = channels_of(text)
-    return as_text(choose_channels(channels, overrides, lambda at: at not in dead), channels)
+    return describe(choose_channels(channels, overrides, lambda at: at not in dead), channels)
 
 
 MONTAGES = {
@@ -32,22 +28,22 @@ MONTAGES = {
     ),
     "mesa": (
         "EKG_Off|EKG|EOG-L_Off|EOG-L|EOG-R|EMG|EEG1|EEG2|EEG3|EEG3_Off|Pres|Flow|Thor|Abdo|Leg|Therm|Pleth|SpO2@1|HR@1",
-        "eeg=EEG3|eog=EOG-L|emg=EMG|ecg=EKG|airflow=Flow|thorax=Thor|abdomen=Abdo|spo2=SpO2",
+        "eeg=EEG3|eog=EOG-L|emg=EMG|ecg=EKG|airflow=Flow|thorax=Thor|abdomen=Abdo|spo2=SpO2|ppg=Pleth|emg_leg=Leg",
     ),
     "mros": (
         "Leg L|C3|C4|A1|A2|ROC|LOC|ECG R|ECG L|R Chin|L Chin|SUM",
-        "eeg=C4 - A1|eog=LOC - A2|emg=L Chin - R Chin|ecg=ECG L - ECG R",
+        "eeg=C4 - A1|eog=LOC - A2|emg=L Chin - R Chin|ecg=ECG L - ECG R|emg_leg=Leg L",
     ),
     "cfs": ("C3|C4|M1|M2|LOC|ECG2|ECG1|EMG1|EMG2|EMG3", "eeg=C4 - M1|eog=LOC - M2|emg=EMG1 - EMG2|ecg=ECG1 - ECG2"),
     "natus": (
         "C4|M1|CHIN1|CHIN2|CHIN3|ECG-LA|ECG-RA|ECG-LL|ECG-V1|LLEG+|LLEG-|X1|X2|X7|X8|DC3",
-        "eeg=C4 - M1|emg=CHIN1 - CHIN2|ecg=ECG-LL - ECG-RA",
+        "eeg=C4 - M1|emg=CHIN1 - CHIN2|ecg=ECG-LL - ECG-RA|emg_leg=LLEG+",
     ),
     "hsp": ("M1|M2|C3-M2|C4-M1|E1-M2|E2-M1|Chin1-Chin2|Chin3", "eeg=C4-M1|eog=E1-M2|emg=Chin1-Chin2"),
     "finished eye beside mastoids": ("M1|M2|C4-M1|EOG-L", "eeg=C4-M1|eog=EOG-L"),
     "nch": (
         "EEG Chin1-Chin2|EEG LOC-M2|EEG EKG1|EEG EKG2|EEG F4-M1|EEG C4-M1|EEG LLeg1",
-        "eeg=EEG C4-M1|eog=EEG LOC-M2|emg=EEG Chin1-Chin2|ecg=EEG EKG1 - EEG EKG2",
+        "eeg=EEG C4-M1|eog=EEG LOC-M2|emg=EEG Chin1-Chin2|ecg=EEG EKG1 - EEG EKG2|emg_leg=EEG LLeg1",
     ),
     "sleep-edf cassette": (
         "EEG Pz-Oz|EEG Fpz-Cz|EOG horizontal|Resp oro-nasal@1|EMG submental@1|Temp rectal@1",
@@ -59,10 +55,10 @@ MONTAGES = {
     ),
     "cap": (
         "Fp2-F4|C4-P4|C4-A1|ROC-LOC|EMG1-EMG2|ECG1-ECG2|DX1-DX2|TORACE|ADDOME|Flusso",
-        "eeg=C4-A1|eog=ROC-LOC|emg=EMG1-EMG2|ecg=ECG1-ECG2|airflow=Flusso|thorax=TORACE|abdomen=ADDOME",
+        "eeg=C4-A1|eog=ROC-LOC|emg=EMG1-EMG2|ecg=ECG1-ECG2|airflow=Flusso|thorax=TORACE|abdomen=ADDOME|emg_leg=DX1-DX2",
     ),
     "common reference": ("EEG C3-CLE|EEG C4-CLE|EEG A2-CLE", "eeg=EEG C3-CLE - EEG A2-CLE"),
-    "legs only": ("C4|EMG LAT|Leg 1|Pulse", "eeg=C4"),
+    "legs only": ("C4|EMG LAT|Leg 1|Pulse", "eeg=C4|emg_leg=EMG LAT"),
     "a named chin beats a plain EMG": ("EMG|Chin1", "emg=Chin1"),
     "unequal rates": ("C4@256|M1@128", "eeg=C4"),
     "impedance cut from the label": ("Abdomen belt lef@10@Ohm|ECG", "ecg=ECG"),
@@ -79,9 +75,15 @@ def test_known_montages(name):
 
 def test_real_nox_export(real_data):
     recording = open_recording(real_data / "formats/rsleep/subject1.edf")
-    assert as_text(choose_montage(recording), recording.header.channels) == {
+    assert describe(choose_montage(recording), recording.header.channels) == {
         **{"eeg": "C4-M1", "eog": "E1-M2", "emg": "1-2", "ecg": "ECG", "airflow": "Airflow"},
-        **{"thorax": "Chest", "abdomen": "Abdomen", "spo2": "Saturation"},
+        **{
+            "thorax": "Chest",
+            "abdomen": "Abdomen",
+            "spo2": "Saturation",
+            "ppg": "Pulse Waveform",
+            "emg_leg": "Right Leg",
+        },
     }
 
 
@@ -98,14 +100,14 @@ def test_real_nox_export(real_data):
 )
 def test_a_live_channel_beats_a_dead_one(tmp_path, labels, dead, expected):
     recording = open_recording(write_night(tmp_path / "n.edf", labels, dead=dead))
-    assert as_text(choose_montage(recording), recording.header.channels) == expected
+    assert describe(choose_montage(recording), recording.header.channels) == expected
 
 
 def test_sampling_at_a_rate_that_gives_no_whole_epoch(tmp_path):
     path = write_night(tmp_path / "n.edf", ("EEG", "EEG"), dead=[0])
     content = path.read_bytes()
     path.write_bytes(content[:244] + b"1.001   " + content[252:])
-    assert choose_montage(open_recording(path))["eeg"].channel == 1
+    assert choose_montage(open_recording(path))["eeg"][0].channel == 1
 
 
 def test_overrides_name_derive_and_leave_out():
@@ -137,4 +139,23 @@ def test_a_bad_override_is_explained(overrides, message):
 def test_the_text_of_a_choice_gives_that_choice_again(labels, dead):
     channels = channels_of("|".join(labels))
     montage = choose_channels(channels, is_live=lambda at: at not in dead)
-    assert choose_channels(channels, as_text(montage, channels)) == montage
+    assert choose_channels(channels, describe(montage, channels)) == montage
+
+
+@pytest.mark.parametrize(
+    ("labels", "overrides", "expected"),
+    [
+        ("O2-M1|F4-M1|C4-M1", {"eeg": ["F4-M1", "O2-M1", "f4-m1"]}, {"eeg": "F4-M1, O2-M1"}),
+        ("O2-M1|F4-M1|C4-M1", {"eeg": "All"}, {"eeg": "C4-M1, F4-M1, O2-M1"}),
+        ("C3|C4|M1|M2", {"eeg": "all"}, {"eeg": "C4 - M1, C3 - M2"}),
+        ("Chin1|Chin2|Chin3", {"emg": "all", "eeg": "all"}, {"emg": "Chin1 - Chin2, Chin2 - Chin3"}),
+        ("a|a, b|all", {"eeg": ["a, b", "a"], "ecg": "all #1"}, {"eeg": "a, b, a", "ecg": "all #1"}),
+    ],
+)
+def test_several_leads(labels, overrides, expected):
+    assert choose(labels, overrides) == choose(labels, expected) == expected
+
+
+def test_a_lead_that_is_not_there_is_named():
+    with pytest.raises(InputError, match="no channel 'O2-M1'"):
+        choose("C4-M1|F4-M1", {"eeg": ["C4-M1", "O2-M1", "F4-M1"]})

@@ -3,6 +3,7 @@ import pytest
 import sleepecg
 
 from pysleep.io.derived.beats import BeatIntervals
+from pysleep.io.modality import MODALITIES
 from pysleep.io.recordings.edf import read_epochs
 from tests.io.physiology import ecg_of, heartbeats, true_intervals
 
@@ -17,7 +18,9 @@ def ecg():
 
 def intervals(ecg, rate=RATE, valid=None):
     epochs = ecg.astype(np.float32).reshape(-1, 30 * rate)
-    return BeatIntervals(rate, 4).push(epochs, np.ones(len(epochs), bool) if valid is None else valid)
+    return BeatIntervals(rate, 4, MODALITIES["ibi"].readings).push(
+        epochs, np.ones(len(epochs), bool) if valid is None else valid
+    )
 
 
 def assert_true_to(beats, found, valid):
