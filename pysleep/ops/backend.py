@@ -41,6 +41,13 @@ def use_triton(op: str, backend: str, tensor: Tensor, obstacle: str | None = Non
     return obstacle is None and tensor.numel() > 0
 
 
+def autocast(tensor: Tensor) -> Tensor:
+    """In the dtype that autocast gives a matrix product, if it is on."""
+    if torch.is_autocast_enabled(tensor.device.type) and tensor.dtype != torch.float64:
+        return tensor.to(torch.get_autocast_dtype(tensor.device.type))
+    return tensor
+
+
 def is_mean(op: str, reduction: str) -> bool:
     if reduction not in ("mean", "sum"):
         raise InputError(f"{op}: reduction is {reduction!r}; choose 'mean' or 'sum'")

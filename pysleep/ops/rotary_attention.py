@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from pysleep.errors import InputError
 
-from .backend import INTERPRETED, check_tensor, contiguous, use_triton
+from .backend import INTERPRETED, autocast, check_tensor, contiguous, use_triton
 from .blocked_attention import LONGEST_BLOCKED, blocked_attention
 from .rotation import RotatedHeads, rotary_table, rotated_heads
 
@@ -32,12 +32,11 @@ def rotary_attention(qkv: Tensor, key_valid: Tensor | None = None, backend: str 
             f"{OP}: qkv is {qkv.dtype} of shape {tuple(qkv.shape)}; expected floating point (B, T, 3, H, D), D even"
         )
     check_tensor(OP, "key_valid", key_valid, qkv.shape[:2], qkv.device, boolean=True)
-    if torch.is_autocast_enabled(qkv.device.type) and qkv.dtype != torch.float64:
-        qkv = qkv.to(torch.get_autocast_dtype(qkv.device.type))
+    qkv = autocast(qkv)
 
     triton = use_triton(OP, backend, qkv, _obstacle(qkv))
     if triton and (backend == "triton" or qkv.shape[1] <= LONGEST_FUSED):
-        return _fused(qkv, _kernel_table(qkv), key_valid)[0]
+        return _fused(qkv, key_valid)[0]
     if not torch.compiler.is_compiling():  # the compiler fuses the reference's rotation by itself
         if triton:
             return rotate_then_attend(qkv, key_valid)
@@ -82,26 +81,24 @@ def _kernel_table(qkv: Tensor) -> Tensor:
 
 
 @torch.library.custom_op("pysleep::rotary_attention", mutates_args=())
-def _fused(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
+def _fused(qkv: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
     from pysleep.kernels.rotary_attention import forward
 
-    return forward(qkv.contiguous(), table.contiguous(), contiguous(key_valid))
+    return forward(qkv.contiguous(), _kernel_table(qkv), contiguous(key_valid))
 
 
 @_fused.register_fake
-def _(qkv: Tensor, table: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
+def _(qkv: Tensor, key_valid: Tensor | None) -> tuple[Tensor, Tensor]:
     from pysleep.kernels.rotary_attention import allocate_outputs
 
     return allocate_outputs(qkv)
 
 
 @torch.library.custom_op("pysleep::rotary_attention_backward", mutates_args=())
-def _fused_backward(
-    grad_out: Tensor, qkv: Tensor, table: Tensor, key_valid: Tensor | None, out: Tensor, log_sum: Tensor
-) -> Tensor:
+def _fused_backward(grad_out: Tensor, qkv: Tensor, key_valid: Tensor | None, out: Tensor, log_sum: Tensor) -> Tensor:
     from pysleep.kernels.rotary_attention import backward
 
-    return backward(grad_out.contiguous(), qkv.contiguous(), table.contiguous(), contiguous(key_valid), out, log_sum)
+    return backward(grad_out.contiguous(), qkv.contiguous(), _kernel_table(qkv), contiguous(key_valid), out, log_sum)
 
 
 @_fused_backward.register_fake
@@ -116,7 +113,7 @@ def _save(ctx: Any, inputs: tuple, output: tuple) -> None:
 
 
 def _differentiate(ctx: Any, grad_out: Tensor, _: None) -> tuple[Tensor | None, ...]:
-    return _fused_backward(grad_out, *ctx.saved_tensors), None, None
+    return _fused_backward(grad_out, *ctx.saved_tensors), None
 
 
 _fused.register_autograd(_differentiate, setup_context=_save)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from pysleep.errors import InputError
 
-from .backend import SHUT_OUT, at_least_float32, check_tensor, contiguous, is_mean, use_triton
+from .backend import SHUT_OUT, at_least_float32, autocast, check_tensor, contiguous, is_mean, use_triton
 
 OP = "weighted_info_nce"
 WIDEST = 256
@@ -30,7 +30,7 @@ def weighted_info_nce(
     """Cross-entropy of picking each anchor's positive among the keys of its step, by cosine over temperature.
 
     An anchor counts if it and its positive are valid. Invalid rows may hold anything. With none counted the loss is
-    zero. The result is float32, also under autocast.
+    zero. The result is float32. Under autocast the kernel takes `a` and `b` in the autocast dtype.
 
     Args:
         a: Anchors, (B, T, D).
@@ -54,6 +54,8 @@ def weighted_info_nce(
     dtype = torch.promote_types(a.dtype, b.dtype)
     a, b = a.to(dtype), b.to(dtype)
     if use_triton(OP, backend, a, _obstacle(b)):
+        # CUDA's autocast leaves sums and norms in float32, whose kernel is many times slower.
+        a, b = autocast(a), autocast(b)
         return _fused(a, b, log_weight, valid, key_valid, float(temperature), offset, symmetric, mean)[0]
     with torch.autocast(a.device.type, enabled=False):  # a low temperature magnifies any rounding of the cosines
         return reference(a, b, log_weight, valid, key_valid, temperature, offset, symmetric, mean)

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from pysleep.ops import masked_l1, rotary_attention, weighted_info_nce
-from pysleep.ops.rotation import rotary_table
 from tests.ops.comparing import (
     BACKENDS,
     DEVICE,
@@ -39,10 +38,9 @@ def test_opcheck(name):
     def trained(*shape, seed=0):
         return random(*shape, seed=seed).requires_grad_()
 
-    table = rotary_table(5, 16, torch.float32, torch.device(DEVICE))
     pair, valid = (trained(3, 1, 16), trained(3, 1, 16, seed=1)), random_mask(3, 1, share=1)
     arguments = {
-        "rotary_attention": (trained(1, 5, 3, 1, 16), table, random_mask(1, 5)),
+        "rotary_attention": (trained(1, 5, 3, 1, 16), random_mask(1, 5)),
         "weighted_info_nce": (*pair, random(3, 3), valid, valid, 0.1, 0, True, True),
         "masked_l1": (trained(5, 8), trained(5, 8, seed=1), random_mask(5, share=1), True),
     }
