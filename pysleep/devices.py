@@ -1,8 +1,13 @@
-"""Choosing a device and a precision."""
+"""Choosing a device and a precision, and getting data there."""
 
 import os
+from collections.abc import Hashable
+from functools import cache
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from pysleep.errors import InputError
 
@@ -30,3 +35,27 @@ def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def check_precision(precision: str) -> None:
+    if precision not in ("fp32", "bf16"):
+        raise InputError(f"precision={precision!r} must be 'fp32' or 'bf16'.")
+
+
+def computing_in(precision: str, device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
+
+
+def upload(values: ArrayLike, device: torch.device) -> Tensor:
+    """A copy on the device. From pinned memory, the host need not wait for the work that is queued there."""
+    array = np.asarray(values)
+    dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
+    staged = torch.empty(array.shape, dtype=dtype, pin_memory=device.type == "cuda")
+    staged.numpy()[...] = array
+    return staged.to(device, non_blocking=True)
+
+
+@cache
+def own_stream(device: torch.device, purpose: Hashable) -> torch.cuda.Stream:
+    """PyTorch hands out 32 streams in turn, so asking anew in every run would soon give two purposes the same one."""
+    return torch.cuda.Stream(device)

@@ -44,6 +44,7 @@ Modalities = Annotated[
 Lookahead = Annotated[int | None, text_option("EPOCHS", "Score as a live stream would, this many epochs late.")]
 Cache = Annotated[str | None, text_option("FOLDER", "Where prepared nights are kept. [default: $PYSLEEP_CACHE]")]
 Device = Annotated[str | None, text_option("NAME", "cpu, cuda or cuda:N. [default: a GPU if there is one]")]
+Precision = Annotated[str, typer.Option(metavar="fp32|bf16", help="bf16 is quicker on a GPU, and less exact.")]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of every random choice.")]
 Overwrite = Annotated[bool, flag("--overwrite", "Replace output files that exist.")]
 Json = Annotated[bool, flag("--json", "Print the result as JSON.")]

@@ -34,6 +34,7 @@ def score(
     lookahead: options.Lookahead = None,
     channels: options.Channels = None,
     device: options.Device = None,
+    precision: options.Precision = "fp32",
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -53,7 +54,7 @@ def score(
     from pysleep.tables.rows import write_table
 
     nights = score_files(
-        load(model, device),
+        load(model, device, precision=precision),
         data,
         out,
         format=format,
@@ -76,6 +77,7 @@ def embed(
     modalities: options.Modalities = None,
     channels: options.Channels = None,
     device: options.Device = None,
+    precision: options.Precision = "fp32",
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -91,7 +93,7 @@ def embed(
     from pysleep.inference.model import load
 
     nights = embed_files(
-        load(model, device),
+        load(model, device, precision=precision),
         data,
         out,
         per=per,
@@ -114,6 +116,7 @@ def stream(
     modalities: options.Modalities = None,
     channels: options.Channels = None,
     device: options.Device = None,
+    precision: options.Precision = "fp32",
     json: Annotated[bool, options.flag("--json", "Changes nothing: the output is always JSON.")] = False,
 ) -> None:
     """Score live, printing a line of JSON for each epoch.
@@ -131,7 +134,7 @@ def stream(
     from pysleep.inference.model import load
     from pysleep.inference.replay import replay
 
-    loaded = load(model, device)
+    loaded = load(model, device, precision=precision)
     shared: dict[str, Any] = {"modalities": items(modalities) or None, "channels": channel_choices(channels)}
     if lsl:
         epochs = read_lsl(loaded, lsl, lookahead=lookahead, wait=wait, idle=idle, **shared)

@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from pysleep.data.batch import apply_affine
 from pysleep.data.normaliser import Track, affine
-from pysleep.recipes.recipe import Recipe
+from pysleep.devices import upload
+from pysleep.recipes.recipe import Recipe, free_to_branch
 
 # Epochs through the network at a time: what stays in a CPU's cache, or keeps a GPU busy. It also bounds memory.
 _ENCODED_AT_ONCE = {"cpu": 128, "cuda": 2048}
@@ -32,6 +33,9 @@ class Features(NamedTuple):
 
         return stack(self.epochs), stack(self.valid)
 
+    def on_host(self) -> "Features":
+        return Features(*({name: tensor.cpu() for name, tensor in part.items()} for part in self))
+
 
 def encoded_at_once(device: torch.device) -> int:
     return _ENCODED_AT_ONCE[device.type]
@@ -46,9 +50,9 @@ def encode_tracks(network: Recipe, modality: str, tracks: Mapping[str, Track], l
         signals, valid = {}, {}
         for name, track in own.items():
             part = track[start : start + step]
-            scaling = torch.tensor(np.stack(affine(name, part, live), -1), device=device)
-            signals[name] = apply_affine(torch.tensor(part.samples, device=device), scaling)
-            valid[name] = torch.tensor(part.valid, device=device)
+            scaling = upload(np.stack(affine(name, part, live), -1), device)
+            signals[name] = apply_affine(upload(part.samples, device), scaling)
+            valid[name] = upload(part.valid, device)
         chunks.append(network.encode(modality, signals, valid))
     embeddings, usable = zip(*chunks, strict=True)
     return torch.cat(embeddings), torch.cat(usable)
@@ -63,12 +67,13 @@ def live_features(
     """
     usable = valid[windows[:, -1 - lookahead]]
     features = torch.zeros(len(windows), network.feature_width, device=valid.device)
-    wanted, step = usable.nonzero()[:, 0], max(1, _IN_WINDOWS_AT_ONCE[valid.device.type] // windows.shape[1])
+    wanted = usable.nonzero()[:, 0] if free_to_branch(usable) else torch.arange(len(usable), device=usable.device)
+    step = max(1, _IN_WINDOWS_AT_ONCE[valid.device.type] // windows.shape[1])
     for start in range(0, len(wanted), step):
         part = wanted[start : start + step]
         rows = windows[part]
         features[part] = network.contextualise(modality, embeddings[rows], valid[rows])[:, -1 - lookahead].float()
-    return features, usable
+    return features.masked_fill_(~usable[:, None], 0), usable
 
 
 @torch.no_grad()
@@ -78,8 +83,7 @@ def epoch_features(
     """With `lookahead`, each epoch's context is what a stream would have had. `at` picks some epochs."""
     result = Features({}, {})
     for modality, (embeddings, valid) in encoded.items():
-        wanted = torch.arange(len(valid)) if at is None else torch.tensor(at, dtype=torch.int64)
-        wanted = wanted.to(valid.device)
+        wanted = upload(np.arange(len(valid)) if at is None else np.asarray(at, np.int64), valid.device)
         if lookahead is None:
             features = network.in_context(modality, embeddings[None], valid[None])[0, wanted]
             features = torch.where(valid[wanted, None], features, 0)
@@ -89,5 +93,5 @@ def epoch_features(
             padded = F.pad(embeddings, (0, 0, *padding)), F.pad(valid, padding)
             windows = wanted[:, None] + torch.arange(window, device=valid.device)
             features, _ = live_features(network, modality, *padded, windows, lookahead)
-        result.epochs[modality], result.valid[modality] = features.cpu(), valid[wanted].cpu()
-    return result
+        result.epochs[modality], result.valid[modality] = features.float(), valid[wanted]
+    return result.on_host()

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pysleep.data.normaliser import Track
-from pysleep.devices import Device, pick_device
+from pysleep.devices import Device, check_precision, computing_in, pick_device
 from pysleep.errors import InputError, InputWarning
 from pysleep.files import user_path
 from pysleep.inference.features import Encoded, Features, encode_tracks, epoch_features
@@ -40,6 +40,10 @@ class Model:
     head: Head | None = None
     subjects: SeenSubjects = field(default_factory=SeenSubjects)
     log: list[dict[str, float]] = field(default_factory=list)  # of the run that made it; not saved
+    precision: str = "fp32"  # or "bf16", which is quicker on a GPU and less exact; not saved
+
+    def __post_init__(self) -> None:
+        check_precision(self.precision)
 
     def __repr__(self) -> str:
         head = ", ".join(output.name for output in self.head.task.outputs) if self.head else "no head"
@@ -78,6 +82,7 @@ class Model:
         *,
         fusion: str = "mean",
         channels: Overrides | None = None,
+        precision: str | None = None,
     ) -> np.ndarray:
         """float32 (epochs, dim), or (dim,) with per="night". NaN where nothing was usable.
 
@@ -85,8 +90,8 @@ class Model:
         The other arguments are those of `predict`.
         """
         check_embedding(per, fusion)
-        chosen = self.select(modalities)
-        features = self._read_features(*open_night(recording, channels), modalities, chosen, per == "night", None)
+        chosen, model = self.select(modalities), self.with_precision(precision)
+        features = model._read_features(*open_night(recording, channels), modalities, chosen, per == "night", None)
         embedding = fuse(*features.stacked(chosen), fusion)
         return embedding[0] if per == "night" else embedding
 
@@ -98,6 +103,7 @@ class Model:
         lookahead: int | None = None,
         *,
         channels: Overrides | None = None,
+        precision: str | None = None,
     ) -> Prediction:
         """A Hypnogram; with an event head, a DataFrame with a row per epoch; with a per-night head, a Series.
 
@@ -105,10 +111,12 @@ class Model:
         modalities: names or sets (CNS, ANS) to score from. By default, all that the head and the recording have.
         lookahead: score as a stream would that waits this many epochs. By default the whole night is used.
         channels: choices that replace the automatic ones, as {"eeg": "C4 - M1", "ecg": None}.
+        precision: "fp32", or "bf16", which is quicker on a GPU and less exact. By default the model's.
         """
         head, chosen = self.check_prediction(modalities, lookahead)
+        model = self.with_precision(precision)
         night, overrides = open_night(recording, channels)
-        features = self._read_features(night, overrides, modalities, chosen, head.task.kind == "night", lookahead)
+        features = model._read_features(night, overrides, modalities, chosen, head.task.kind == "night", lookahead)
         return prediction(head.task, head.predict(*features.stacked(head.modalities)), night.header.start_time)
 
     def stream(
@@ -127,12 +135,12 @@ class Model:
         """
         return Stream(self.ward(lookahead, modalities), inputs, channels, patience)
 
-    def ward(self, lookahead: int = 0, modalities: Modalities = None, *, precision: str = "fp32") -> Ward:
-        """Score many beds live, in one batch. precision="bf16" is quicker on a GPU, and less exact."""
+    def ward(self, lookahead: int = 0, modalities: Modalities = None, *, precision: str | None = None) -> Ward:
+        """Score many beds live, in one batch. The arguments are those of `predict`."""
         if lookahead is None:
             raise InputError("A stream cannot see the whole night: lookahead must be a whole number of epochs.")
         head, chosen = self.check_prediction(modalities, lookahead)
-        return Ward(self.network, head, chosen, int(lookahead), precision)
+        return Ward(self.network, head, chosen, int(lookahead), self.with_precision(precision).precision)
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write config.json and model.safetensors into the folder `path`."""
@@ -140,7 +148,11 @@ class Model:
 
     def untrained(self) -> "Model":
         """The same network as it was before any training."""
-        return Model(self.network.untrained(self.config, self.modalities).to(self.device))
+        return Model(self.network.untrained(self.config, self.modalities).to(self.device), precision=self.precision)
+
+    def with_precision(self, precision: str | None) -> "Model":
+        """This model, computing its features in "fp32" or "bf16". None changes nothing."""
+        return self if precision is None else replace(self, precision=precision)
 
     def with_head(self, head: Head, subjects: Iterable[str] = (), network: Recipe | None = None) -> "Model":
         """This model with a head that was fitted on `subjects`, and with the fine-tuned `network` if there is one."""
@@ -188,16 +200,23 @@ class Model:
     @torch.no_grad()
     def encode(self, tracks: Mapping[str, Track], modalities: Modalities = None, live: bool = False) -> Encoded:
         """Each chosen modality that the night has, normalised by the whole night, or if `live` by the night so far."""
-        return {name: encode_tracks(self.network, name, tracks, live) for name in self._held(tracks, modalities)}
+        with computing_in(self.precision, self.device):
+            return {name: encode_tracks(self.network, name, tracks, live) for name in self._held(tracks, modalities)}
+
+    def epoch_features(self, encoded: Encoded, lookahead: int | None, at: np.ndarray | None = None) -> Features:
+        """What `encode` gave, in its context and on the host. `at` picks some epochs."""
+        with computing_in(self.precision, self.device):
+            return epoch_features(self.network, encoded, lookahead, at)
 
     @torch.no_grad()
     def night_features(self, tracks: Mapping[str, Track], modalities: Modalities = None) -> dict[str, Tensor]:
         """One vector for each chosen modality that has a usable epoch."""
-        return {
-            name: self.network.summarise(name, embeddings[None], valid[None])[0].cpu()
-            for name, (embeddings, valid) in self.encode(tracks, modalities).items()
-            if valid.any()
-        }
+        with computing_in(self.precision, self.device):
+            return {
+                name: self.network.summarise(name, embeddings[None], valid[None])[0].float().cpu()
+                for name, (embeddings, valid) in self.encode(tracks, modalities).items()
+                if valid.any()
+            }
 
     def _read_features(
         self,
@@ -215,7 +234,7 @@ class Model:
             message = f"{night.name} has no {', '.join(absent)}, so the result is from {', '.join(held)} alone."
             warnings.warn(message, InputWarning, stacklevel=2)
         if not per_night:
-            return epoch_features(self.network, self.encode(tracks, held, lookahead is not None), lookahead)
+            return self.epoch_features(self.encode(tracks, held, lookahead is not None), lookahead)
         found, nothing = self.night_features(tracks, held), torch.zeros(self.network.feature_width)
         vectors = {name: found.get(name, nothing)[None] for name in held}
         return Features(vectors, {name: torch.tensor([name in found]) for name in held})
@@ -237,10 +256,10 @@ def check_embedding(per: str, fusion: str) -> None:
         raise InputError(f"fusion={fusion!r} must be 'mean' or 'concat'.")
 
 
-def load(path: str | Path, device: Device = None) -> Model:
-    """Open a folder that `pretrain` or `Model.save` wrote."""
+def load(path: str | Path, device: Device = None, *, precision: str = "fp32") -> Model:
+    """Open a folder that `pretrain` or `Model.save` wrote. precision="bf16" is quicker on a GPU, and less exact."""
     network, head, subjects = read_model(user_path(path))
     device = pick_device(device)
     if device.type == "cuda":
         require_correct_kernels(device, scoring=True)
-    return Model(network.to(device), head, subjects)
+    return Model(network.to(device), head, subjects, precision=precision)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pysleep.devices import upload
 from pysleep.inference.features import Features, live_features
 from pysleep.inference.live.bed import Epoch
 from pysleep.recipes.recipe import Recipe
@@ -39,8 +40,8 @@ class Context:
         self, modalities: Sequence[str], slots: Sequence[int], counts: Sequence[int], epochs: Sequence[Epoch]
     ) -> Features:
         """Take `counts` new epochs for each slot, in order. Gives the features of the epoch `lookahead` before each."""
-        rows = torch.tensor(slots, device=self._device)
-        windows, latest = (torch.from_numpy(each).to(self._device) for each in _windows(counts, self._window))
+        rows = upload(slots, self._device)
+        windows, latest = (upload(each, self._device) for each in _windows(counts, self._window))
         result = Features({}, {})
         for name in modalities:
             new, new_valid = self._encode(name, epochs)
@@ -60,7 +61,7 @@ class Context:
             absent = np.zeros(length, np.float32)
             np.concatenate([epoch.get(name, absent) for epoch in epochs], out=staged.view(-1).numpy())
             signals[name] = staged.to(self._device, non_blocking=True)
-            valid[name] = torch.tensor([name in epoch for epoch in epochs], device=self._device)
+            valid[name] = upload([name in epoch for epoch in epochs], self._device)
         return self._network.encode(modality, signals, valid)
 
     def _held(self, modality: str, like: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ from itertools import compress
 
 import torch
 
+from pysleep.devices import computing_in
 from pysleep.errors import InputError
 from pysleep.inference.features import encoded_at_once
 from pysleep.inference.live.bed import PATIENCE, Bed, Chunks, Epoch, Inputs
@@ -33,11 +34,9 @@ class Ward:
     """
 
     def __init__(self, network: Recipe, head: Head, modalities: Sequence[str], lookahead: int, precision: str) -> None:
-        if precision not in ("fp32", "bf16"):
-            raise InputError(f"precision={precision!r} must be 'fp32' or 'bf16'.")
         self._network, self._modalities, self._lookahead = network, modalities, lookahead
         self._device = next(network.parameters()).device
-        self._bf16 = precision == "bf16"
+        self._precision = precision
         self._head = copy.deepcopy(head).to(self._device)
         self._context = Context(network, lookahead)
         self._patients: dict[Hashable, _Patient] = {}
@@ -111,7 +110,7 @@ class Ward:
     def _predict(self, slots: list[int], queues: list[list[Epoch]]) -> tuple[Iterable, Iterable, Iterable]:
         """Each epoch's stage, its probabilities, and which of the head's modalities it had."""
         epochs = [epoch for queue in queues for epoch in queue]
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+        with computing_in(self._precision, self._device):
             features = self._context.advance(self._in_use, slots, [len(queue) for queue in queues], epochs)
         stacked, present = features.stacked(self._head.modalities)
         (values,) = self._head.predict(stacked, present).values()
