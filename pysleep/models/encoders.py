@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.models.blocks import block
 from pysleep.models.roformer import LayerSpec, RoFormer
 
 # Signals have unit spread, so this is 50 dB down: under what bf16 and most amplifiers resolve.
@@ -67,6 +68,10 @@ class PatchEncoder(nn.Module):
         self.roformer = RoFormer(spec, layers, pool=True)
 
     def forward(self, epochs: Tensor) -> Tensor:
+        return self.roformer(self._tokenize(epochs))
+
+    @block
+    def _tokenize(self, epochs: Tensor) -> Tensor:
         patches = epochs.unfold(-1, self.length, self.hop).transpose(1, 2).contiguous()  # (N, patches, C, length)
         features = [self.bank(patches)]
         if self.patches.waveform:
@@ -75,7 +80,7 @@ class PatchEncoder(nn.Module):
             tenths = patches.unfold(-1, self.envelope_samples, self.envelope_samples)
             features.append((tenths.amax(-1) - tenths.amin(-1)).log1p())
         joined = torch.cat(features, -1) if len(features) > 1 else features[0]
-        return self.roformer(self.embed(joined.flatten(2)))
+        return self.embed(joined.flatten(2))
 
 
 class MLPTokenizer(nn.Module):

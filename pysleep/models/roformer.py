@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from pysleep.models.blocks import block
 from pysleep.ops import rotary_attention
 
 
@@ -43,7 +44,13 @@ class Layer(nn.Module):
         self.up = nn.Linear(spec.width, spec.feed_forward)
         self.down = nn.Linear(spec.feed_forward, spec.width)
 
+    @block
     def forward(self, x: Tensor, valid: Tensor | None, pool: bool) -> Tensor:
+        if self.spec.checkpointing and torch.is_grad_enabled():
+            return checkpoint(self._attend_and_feed, x, valid, pool, use_reentrant=False)
+        return self._attend_and_feed(x, valid, pool)
+
+    def _attend_and_feed(self, x: Tensor, valid: Tensor | None, pool: bool) -> Tensor:
         dropout = self.spec.dropout if self.training else 0
         qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.spec.heads, -1))
         x = add_with_dropout(x, self.out(rotary_attention(qkv, valid, backend=self.spec.backend).flatten(2)), dropout)
@@ -61,13 +68,8 @@ class RoFormer(nn.Module):
         self.layers = nn.ModuleList(Layer(spec) for _ in range(layers))
         self.norm = nn.LayerNorm(spec.width)
         self.pool = pool
-        self.checkpointing = spec.checkpointing
 
     def forward(self, x: Tensor, valid: Tensor | None = None) -> Tensor:
         for depth, layer in enumerate(self.layers, start=1):
-            pool = self.pool and depth == len(self.layers)
-            if self.checkpointing and torch.is_grad_enabled():
-                x = checkpoint(layer, x, valid, pool, use_reentrant=False)
-            else:
-                x = layer(x, valid, pool)
+            x = layer(x, valid, self.pool and depth == len(self.layers))
         return self.norm(x)

@@ -5,7 +5,7 @@ negatives from the same window, where knowing the person is no help.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ from torch.nn import functional as F
 from pysleep.data.batch import Batch
 from pysleep.data.normaliser import ABSOLUTE_SCALES
 from pysleep.errors import InputError
+from pysleep.models.branches import side_by_side
 from pysleep.models.encoders import PatchEncoder
 from pysleep.models.summaries import CONTEXT_WIDTH, FAST_BANDS_HZ, SLOW_BANDS_PER_EPOCH
 from pysleep.models.summary_tower import SummaryEncoder, SummaryTower, context_of
@@ -99,15 +100,15 @@ class Hybrid(Recipe):
     def contextualise(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
         return torch.cat(self.towers[modality](embeddings, valid), -1)
 
+    def replay_key(self) -> Hashable:
+        return ()
+
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         config = self.config
         encoded = self.encode_windows(*self.augmented(batch)) if self.training else self.encode_batch(batch)
         valid = torch.stack([valid for _, valid in encoded.values()], 2)
-        targets = torch.stack([self.target(name, *pair) for name, pair in encoded.items()], 2)
-        learned = {
-            name: self.towers[name](h, usable, span_mask(usable, config.mask_fraction, 1, config.longest_span))[0]
-            for name, (h, usable) in encoded.items()
-        }
+        targets = torch.stack(list(side_by_side(self.target, encoded).values()), 2)
+        learned = side_by_side(self.through_mask, encoded)
         terms = self.prediction_terms(learned, targets, valid)
         loss = config.own_weight * terms["own"]
         if len(encoded) > 1:
@@ -125,6 +126,10 @@ class Hybrid(Recipe):
             powers = torch.where(valid.unsqueeze(-1), torch.stack([summaries, summaries.square()]), 0)
             tower.observe(ranks.total(powers.sum((1, 2))), ranks.total(valid.sum()))
         return tower.standardised(summaries)
+
+    def through_mask(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
+        mask = span_mask(valid, self.config.mask_fraction, 1, self.config.longest_span)
+        return self.towers[modality](embeddings, valid, mask)[0]
 
     def prediction_terms(self, learned: dict[str, Tensor], targets: Tensor, valid: Tensor) -> dict[str, Tensor]:
         """Every modality predicts every modality's (B, T, modalities, width) summaries."""

@@ -4,7 +4,7 @@ Equation numbers are the paper's. docs/omnisleep.md maps them to this file and e
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from pysleep.data.batch import Batch
 from pysleep.errors import InputError, InputWarning
+from pysleep.models.branches import side_by_side
 from pysleep.models.encoders import projection_head
 from pysleep.models.temporal import TemporalModel
 from pysleep.recipes.augment import span_mask
@@ -89,6 +90,9 @@ class OmniSleep(Recipe):
     def begin_step(self, step: int) -> None:
         self.joint = step >= self.config.first_stage_steps or not self.has_contrast
 
+    def replay_key(self) -> Hashable:
+        return self.joint
+
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         config = self.config
         encoded = self.encode_batch(batch)
@@ -114,10 +118,12 @@ class OmniSleep(Recipe):
 
     def prediction_term(self, encoded: dict[str, tuple[Tensor, Tensor]]) -> Tensor:
         config = self.config
-        rows = []
-        for name, (h, valid) in encoded.items():
+
+        def predict(name: str, h: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             mask = span_mask(valid, config.mask_fraction, config.shortest_span, config.longest_span)
-            rows.append((self.temporal[name].predict(h, valid, mask), h, mask))  # eq. 9, 10
+            return self.temporal[name].predict(h, valid, mask), h, mask  # eq. 9, 10
+
+        rows = side_by_side(predict, encoded).values()
         prediction, target, mask = (torch.stack(column) for column in zip(*rows, strict=True))
         return reconstruct(prediction, target, mask, config.backend)  # eq. 11
 

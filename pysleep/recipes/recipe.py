@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from pysleep.data.batch import Batch
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.models.blocks import compiling
+from pysleep.models.branches import side_by_side
 from pysleep.models.encoders import PatchEncoder, PatchSpec
 from pysleep.models.fusion import masked_mean
 from pysleep.recipes.augment import shift_in_time
@@ -113,7 +115,7 @@ class Recipe(Objective, ABC):
         """`encode` for each modality that the windows hold, shifted against each other while training."""
         if self.training:
             signals = {name: shift_in_time(windows, self.config.shift_seconds) for name, windows in signals.items()}
-        return {modality: self.encode(modality, signals, valid) for modality in self.held_by(signals)}
+        return side_by_side(self.encode, dict.fromkeys(self.held_by(signals), (signals, valid)))
 
     def held_by(self, signals: Mapping[str, Any]) -> list[str]:
         return [name for name in self.modalities if any(signal in signals for signal in self.MODALITIES[name])]
@@ -138,8 +140,8 @@ class Recipe(Objective, ABC):
 
 
 def free_to_branch(tensor: Tensor) -> bool:
-    """Whether control flow may depend on a tensor's values: there is no device to wait for and no graph to break."""
-    return tensor.is_cpu and not torch.compiler.is_compiling()
+    """Whether control flow may depend on a tensor's values: there is no device to wait for and nothing to compile."""
+    return tensor.is_cpu and not compiling()
 
 
 def systems(modalities: Sequence[str]) -> tuple[slice, slice]:

@@ -99,10 +99,6 @@ class Sleep2Vec(Recipe):
         a, b = self.projection(hidden).unflatten(0, (-1, 2)).unbind(1)
         return contrast(a, b, valid.all(1), config.temperature, config.backend, log_weight, symmetric=True)
 
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Compile all but the tokenizers, which differ from pair to pair, so that one graph serves every pair."""
-        self.align = torch.compile(self.align, *args, **kwargs)  # type: ignore[method-assign]
-
     def plan(self, together: set[tuple[str, str]]) -> list[tuple[str, ...]]:
         if not together:
             raise InputError("No night has two signals for sleep2vec to align. recipe='hybrid' fits such data.")

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 import torch
 
 from pysleep.errors import InputError
-from pysleep.ops.backend import device_obstacle
 from pysleep.ops.check import require_correct_kernels
 from pysleep.progress import console, progress_bar
 from pysleep.training import ranks
@@ -20,10 +19,6 @@ from pysleep.training.prefetch import Sampler, batches_on
 from pysleep.training.run_folder import Checkpoint, Record, RunFolder
 from pysleep.training.step import Stepper, seed_torch
 
-COMPILER_SETTINGS = {
-    "recompile_limit": 256,  # it counts over all the runs of a process, and falls back to eager at the default of 8
-    "optimize_ddp": False,  # the graph holds collectives of its own, so it is not cut up at DDP's buckets
-}
 _CHECKPOINT_DUE = 1  # below the number of any signal that is postponed
 
 
@@ -53,7 +48,7 @@ def train(
     with (
         _out_of_memory_explained(config, device),
         closing(stepper),
-        _training_state(objective, config, device),
+        _training_state(objective, device),
         closing(batches_on(device, sampler, turns)) as batches,
         postponed_signals(active=folder is not None) as signals,
         progress_bar(title, config.steps, first_step, show=progress and ranks.rank() == 0) as advance,
@@ -94,32 +89,19 @@ def _resume(stepper: Stepper, folder: RunFolder | None) -> tuple[int, list[Recor
 def _validated(stepper: Stepper, validate: Callable[[], Record]) -> Record:
     seed_torch(stepper.device, stepper.config.seed)  # the same masks each time, so that the figures compare
     stepper.objective.eval()
-    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+    with torch.no_grad():
         return validate()
 
 
 @contextmanager
-def _training_state(objective: Objective, config: TrainingConfig, device: torch.device) -> Iterator[None]:
-    """Check the kernels and compile; afterwards leave a plain module, and the caller's random state as it was."""
+def _training_state(objective: Objective, device: torch.device) -> Iterator[None]:
+    """Check the kernels; afterwards leave no gradients, and the caller's random state as it was."""
     if device.type == "cuda" and objective.uses_kernels:
         require_correct_kernels(device)
-    before = set(vars(objective))
-    has_triton = device.type == "cuda" and not device_obstacle(device)  # the compiler writes Triton too
-    if config.compile == "always" or (config.compile == "auto" and has_triton):
-        if ranks.rank() == 0:
-            console.print("Compiling, which can take minutes. The setting compile='never' skips it.")
-        objective.compile(dynamic=False)
-    compiled = vars(objective).keys() - before
     try:
-        with (
-            torch.random.fork_rng([device] if device.type == "cuda" else []),
-            torch._dynamo.config.patch(COMPILER_SETTINGS),
-            torch.enable_grad(),
-        ):
+        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
             yield
     finally:
-        for name in compiled:
-            delattr(objective, name)
         objective.eval().zero_grad()
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 import torch
 
 from pysleep.data.batch import Batch
+from pysleep.devices import own_stream
 
 T = TypeVar("T")
 Sampler = Callable[[int, int], Batch]
@@ -22,7 +23,7 @@ def batches_on(
     if device.type == "cpu":
         yield from (sampler(*turn) for turn in turns)
         return
-    compute, copies = torch.cuda.current_stream(device), torch.cuda.Stream(device)
+    compute, copies = torch.cuda.current_stream(device), own_stream(device, "loading")
 
     def load(step: int, part: int) -> tuple[Batch, torch.cuda.Event]:
         with torch.cuda.device(device), torch.cuda.stream(copies):

@@ -24,7 +24,15 @@ from pysleep.training.distributed import on_first_rank
 Record = dict[str, float]
 FORMAT = 1
 # These change how a run proceeds and not what it learns, so they may differ when it resumes.
-FREE_SETTINGS = {"compile", "backend", "log_every", "validations", "checkpoint_minutes", "activation_checkpointing"}
+FREE_SETTINGS = {
+    "compile",
+    "cuda_graphs",
+    "backend",
+    "log_every",
+    "validations",
+    "checkpoint_minutes",
+    "activation_checkpointing",
+}
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, SafetensorError)
 
 

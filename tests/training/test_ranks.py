@@ -74,10 +74,9 @@ def test_two_ranks_have_the_loss_and_gradients_of_one_process(recipe, tmp_path):
 
 def compiled_equals_eager(recipe):
     results = []
-    for compiled in (False, True):
-        network = tiny_network(recipe, ["eeg", "resp"], precision="fp32")
-        if compiled:
-            network.compile(backend="aot_eager", fullgraph=True, dynamic=False)
+    torch.compile = partial(torch.compile, backend="aot_eager", fullgraph=True)
+    for mode in ("never", "always"):
+        network = tiny_network(recipe, ["eeg", "resp"], precision="fp32", compile=mode)
         terms = Stepper(network, network.config, CPU)(0, iter([random_batch(network, seed=ranks.rank())]))
         results.append((terms, [each.grad for each in network.parameters() if each.grad is not None]))
     assert_close(*results, rtol=1e-3, atol=1e-5)

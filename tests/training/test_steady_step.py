@@ -1,7 +1,7 @@
-"""What makes a step quick on a GPU, counted on the CPU: one graph, and nothing that waits for a value."""
+"""What makes a step quick on a GPU, counted on the CPU: blocks that compile once, and no wait for a value."""
 
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
 
 import pytest
@@ -9,6 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pysleep.models import blocks
 from pysleep.training.loop import train
 from pysleep.training.step import Stepper
 from tests.recipes.batches import random_batch, tiny_network
@@ -40,38 +41,44 @@ def graphs(monkeypatch):
         return graph.forward
 
     torch.compiler.reset()
+    monkeypatch.setattr(blocks, "_compiled", cache(blocks._compiled.__wrapped__))
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
     yield found
     torch.compiler.reset()
 
 
 @every_recipe
-def test_each_stage_is_one_graph_that_trains_as_eager_does(recipe, graphs):
+def test_compiled_blocks_train_as_eager_ones_do(recipe, graphs):
     logs = {}
     for mode in ("never", "always"):
         network = tiny_network(recipe, MODALITIES, compile=mode, steps=8, log_every=1, validations=2, precision="fp32")
         sampler = varied_batches(network)
-        attributes = set(vars(network))
 
         def validate(network=network, sampler=sampler):
             return {"held_out_loss": network(sampler(0, 0))["loss"].item()}
 
         logs[mode] = train(network, sampler, network.config, CPU, validate=validate, progress=False)
-        assert set(vars(network)) == attributes
-    stages = {frozenset(row.keys() - {"held_out_loss"}) for row in logs["always"]}
-    assert len(graphs) == len(stages)
+        assert bool(graphs) == (mode == "always")
     compiled, eager = ([row["loss"] for row in logs[mode]] for mode in ("always", "never"))
     assert compiled == pytest.approx(eager, rel=1e-3)
+
+
+@every_recipe
+def test_more_modalities_steps_and_runs_compile_nothing_new(recipe, graphs):
+    def run(modalities, steps):
+        network = tiny_network(recipe, modalities, compile="always", steps=steps, precision="fp32")
+        train(network, lambda step, _: random_batch(network, seed=step), network.config, CPU, progress=False)
+        return len(graphs)
+
+    assert 0 < run(["eeg", "eog"], steps=1) == run(["eeg", "eog", "emg"], steps=4) <= 3
 
 
 def test_the_kernels_dropout_and_activation_checkpointing_break_no_graph(graphs):
     settings = {"width": 16, "heads": 1, "dropout": 0.1, "activation_checkpointing": True, "precision": "fp32"}
     device = torch.device("cuda", 0) if torch.cuda.is_available() else CPU
-    network = tiny_network("omnisleep", ["eeg", "ecg"], backend="triton", compile="always", steps=1, **settings)
+    network = tiny_network("omnisleep", ["eeg", "eog"], backend="triton", compile="always", steps=1, **settings)
     train(network, lambda *_: random_batch(network, 1, 2, holes=0), network.config, device, progress=False)
-    (graph,) = graphs
-    code = graph.print_readable(print_output=False)
-    assert all(f"pysleep.{op}" in code for op in ("rotary_attention", "weighted_info_nce", "masked_l1"))
+    assert any("pysleep.rotary_attention" in graph.print_readable(print_output=False) for graph in graphs)
 
 
 class Waits(TorchDispatchMode):
