@@ -14,6 +14,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--results", type=Path, help="the folder for the JSON and the plot (default: a new one in bench/results)"
     )
+    parser.addoption("--compile-seconds", type=float, help="give up on baselines that have not compiled by then")
 
 
 def pytest_configure(config):

@@ -10,7 +10,10 @@ import platform
 from collections import Counter
 from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
+from math import inf
 from pathlib import Path
+
+from bench.figures import record, verdict
 
 OURS = "pysleep"
 
@@ -18,7 +21,7 @@ OURS = "pysleep"
 @dataclass(frozen=True)
 class Measurement:
     case: str
-    seconds: float  # the median
+    seconds: float | None  # the median; None for a baseline that failed, with the reason in `note`
     candidate: str  # "pysleep", or the name of a baseline
     target: float | None = None  # the least speed-up wanted over the fastest baseline
     peak_share: float | None = None  # of the measured peak named in `bound`
@@ -41,9 +44,9 @@ class Report:
         self.machine = {"cpu": f"{platform.machine()}, {os.cpu_count()} cores", "python": platform.python_version()}
         self.machine |= {package: version(package) for package in ("numpy", "torch")}
 
-    def add(self, measurement):
+    def add(self, *measurements):
         """The JSON is rewritten each time, so a run that is cut short keeps what it measured."""
-        self.measurements.append(measurement)
+        self.measurements += measurements
         self._write_json()
 
     def finish(self):
@@ -60,7 +63,9 @@ class Report:
 
     def _cases(self):
         cases: dict[str, list[Measurement]] = {}
-        for each in sorted(self.measurements, key=lambda each: (each.case, each.candidate != OURS, each.seconds)):
+        for each in sorted(
+            self.measurements, key=lambda each: (each.case, each.candidate != OURS, each.seconds or inf)
+        ):
             cases.setdefault(each.case, []).append(each)
         return cases
 
@@ -68,13 +73,13 @@ class Report:
         yield "Case", "Candidate", "Time", "Over pysleep's", "Target", "Share of peak", "Peak memory", "Note"
         for case, (first, *others) in self._cases().items():
             for each in (first, *others):
-                compared = first.candidate == OURS and each is not first
+                compared = first.candidate == OURS and each is not first and each.seconds
                 yield (
                     case if each is first else "",
                     each.candidate,
                     _duration(each.seconds),
                     f"{each.seconds / first.seconds:.2f}x" if compared else "",
-                    _verdict(first, others) if each is first else "",
+                    f"{first.target:g}x: {_verdict(first, others)}" if each is first and _is_judged(first) else "",
                     "" if each.peak_share is None else f"{each.peak_share:.0%} {each.bound}",
                     "" if each.peak_bytes is None else f"{each.peak_bytes / 1e6:.1f} MB",
                     each.note,
@@ -85,11 +90,14 @@ class Report:
         measurements = [asdict(each) for each in self.measurements]
         content = {"machine": self.machine, "measurements": measurements, "skipped": self.skipped}
         (self.folder / "results.json").write_text(json.dumps(content, indent=1, default=str))
+        for case, (ours, *others) in self._cases().items():
+            if _is_judged(ours):
+                record(self.folder / "figures.json", case, _summary(ours, others))
 
     def _plot(self):
         from matplotlib.figure import Figure
 
-        cases = self._cases().values()
+        cases = [[each for each in case if each.seconds] for case in self._cases().values()]
         bars = [(each, each.seconds / min(other.seconds for other in case)) for case in cases for each in case]
         figure = Figure(figsize=(11, 1 + 0.25 * len(bars)), layout="constrained")
         axes = figure.subplots()
@@ -102,16 +110,29 @@ class Report:
         figure.savefig(self.folder / "results.png", dpi=120)
 
 
+def _is_judged(measurement):
+    return measurement.candidate == OURS and measurement.target is not None
+
+
 def _verdict(ours, baselines):
-    if ours.candidate != OURS or ours.target is None:
-        return ""
-    if not baselines:
-        return f"{ours.target:g}x: no baseline ran"
-    met = min(each.seconds for each in baselines) >= ours.target * ours.seconds
-    return f"{ours.target:g}x: {'met' if met else 'MISSED'}"
+    """A baseline that failed might have been the fastest."""
+    if not baselines or not all(each.seconds for each in baselines):
+        return "withheld"
+    return verdict(min(each.seconds for each in baselines) >= ours.target * ours.seconds)
+
+
+def _summary(ours, baselines):
+    """`baselines` come fastest first."""
+    summary = {"seconds": ours.seconds, "share_of_peak": ours.peak_share, "target": ours.target}
+    if baselines and baselines[0].seconds:
+        summary |= {"ratio": baselines[0].seconds / ours.seconds, "fastest_baseline": baselines[0].candidate}
+    failed = {each.candidate: each.note for each in baselines if not each.seconds}
+    return summary | {"verdict": _verdict(ours, baselines)} | ({"failed": failed} if failed else {})
 
 
 def _duration(seconds):
+    if seconds is None:
+        return "failed"
     if seconds >= 1:
         return f"{seconds:.2f} s"
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"

@@ -10,46 +10,46 @@ from functools import partial
 from unittest import mock
 
 import torch
-from triton.runtime.errors import OutOfResources
 
-from bench.ops.timing import median_seconds, random_inputs, repeatable
-from pysleep import ops
+from bench.ops.cases import IN_TRAINING, Attention, InfoNCE
+from bench.ops.race import race_all
 from pysleep.kernels import rotary_attention
-from pysleep.kernels.launching import Tiling, choose_launch
+from pysleep.kernels.launching import Tiling, choose_launch, padded_width
 from pysleep.kernels.weighted_info_nce import layout
 from pysleep.ops.backend import INTERPRETED
 
-LOOPED = [Tiling(*tile, stages) for tile in [(64, 32, 4), (64, 64, 4), (128, 32, 4), (128, 64, 8)] for stages in (2, 3)]
+TILES = [(64, 32, 4), (64, 64, 4), (64, 128, 4), (128, 32, 4), (128, 64, 4), (128, 64, 8), (128, 128, 8)]
+LOOPED = [Tiling(*tile, stages) for tile in TILES for stages in (2, 3)]
 
 
-def sweep(name, kernels, rows, function, inputs, tilings):
-    entry = choose_launch(kernels.LAUNCHES, inputs[0], rows)
-    changes = [{}] + [{half: tiling} for half in ("forward", "backward") for tiling in tilings]
-    for change in changes:
-        with mock.patch.object(kernels, "LAUNCHES", [replace(entry, **change)]):
-            try:
-                run, calls = repeatable(function, inputs)
-                result = f"{median_seconds(run) / calls * 1e6:8.1f} us"
-            except OutOfResources:
-                result = "  too large"
-        print(f"{name:32} {result}  {change or entry}", flush=True)
+def other_tilings(case, setup):
+    is_attention = isinstance(case, Attention)
+    kernels, rows = (rotary_attention, case.shape[1]) if is_attention else (layout, case.shape[0])
+    entry, whole = choose_launch(kernels.LAUNCHES, setup.inputs[0], rows), padded_width(rows)
+    tilings = [Tiling(whole, whole, warps) for warps in (1, 2, 4, 8) if whole <= min(128, 32 * warps)]
+
+    def run(change, *inputs):
+        patch.stop()
+        patch.new = [replace(entry, **change)]
+        patch.start()  # and left on, for the backward pass
+        return setup.ours(*inputs, backend="triton")
+
+    patch = mock.patch.object(kernels, "LAUNCHES", [entry])
+    changes = [{half: tiling} for tiling in tilings + LOOPED * (whole > 64) for half in ("forward", "backward")]
+    return {str(change): partial(run, change) for change in changes}
 
 
 def main():
     if INTERPRETED or not torch.cuda.is_available():
         sys.exit("Tuning needs a CUDA GPU.")
-    for shape, tilings in [
-        ((4320, 10, 3, 8, 32), [Tiling(16, 16, 2)]),
-        ((4320, 30, 3, 8, 32), [Tiling(32, 32, 1), Tiling(32, 32, 4)]),
-        ((320, 121, 3, 16, 48), LOOPED),
-        ((24, 180, 3, 8, 32), LOOPED),
-    ]:
-        attend = partial(ops.rotary_attention, backend="triton")
-        sweep(f"attention {shape}", rotary_attention, shape[1], attend, random_inputs("cuda", shape), tilings)
-    for shape, weighted in [((4320, 1, 128), False), ((320, 120, 128), True)]:
-        log_weight = torch.randn(shape[0], shape[0], device="cuda") if weighted else None
-        loss = partial(ops.weighted_info_nce, temperature=0.1, log_weight=log_weight, symmetric=weighted)
-        sweep(f"InfoNCE {shape}", layout, shape[0], loss, random_inputs("cuda", shape, shape), LOOPED)
+    cases = [case for case in IN_TRAINING if isinstance(case, Attention | InfoNCE)]
+    for case, outcome in race_all(cases, other_tilings):
+        print(case)
+        if isinstance(outcome, BaseException):
+            print(f"  failed: {outcome!r}")
+            continue
+        for each in sorted(outcome, key=lambda each: each.seconds or torch.inf):
+            print(f"  {f'{each.seconds * 1e6:8.1f} us' if each.seconds else each.note}  {each.candidate}", flush=True)
 
 
 if __name__ == "__main__":
