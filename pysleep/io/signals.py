@@ -10,16 +10,14 @@ from numpy.typing import ArrayLike
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.channels.montage import Overrides, choose_channels, choose_montage
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.derived.derivations import Derivation, derivations
+from pysleep.io.derived.derivations import derivations
 from pysleep.io.leads import leads_in
 from pysleep.io.modality import Wanted, as_modalities, signals_of
-from pysleep.io.recordings.arrays import as_samples
 from pysleep.io.recordings.edf import Channel, Epochs, Signal, microvolts_per_unit
 from pysleep.io.recordings.opening import Recording, open_recording
-from pysleep.io.resampling import Epocher
+from pysleep.io.resampling import SignalEpocher, as_samples
 
 Finished = tuple[np.ndarray, np.ndarray]  # epochs, valid
-_NOTHING = np.empty(0, np.float32)
 
 
 def read_signals(
@@ -63,14 +61,14 @@ class SignalStream:
         modalities = as_modalities(rates)
         montage = choose_channels(channels, overrides, modalities=modalities)
         self._labels = [channel.label for channel in channels]
-        self._lanes = {
-            lead: _Lane(derivation, channels)
+        self._ways = {
+            lead: way
             for signal in signals_of(modalities).values()
-            for lead, derivation in next(derivations(signal, montage, channels), {}).items()
+            for lead, way in next(derivations(signal, montage, channels), {}).items()
         }
-        self.names = tuple(self._lanes)
-        # The positions of the channels that each signal is made from.
-        self.positions = {name: lane.positions for name, lane in self._lanes.items()}
+        self._epochers = {lead: SignalEpocher(way.source, channels, EPOCH_SECONDS) for lead, way in self._ways.items()}
+        self.names = tuple(self._ways)
+        self.positions = {at for epocher in self._epochers.values() for at in epocher.positions}  # that are read
         self._ended = False
 
     def push(self, chunks: Mapping[Any, ArrayLike]) -> dict[str, Finished]:
@@ -78,16 +76,19 @@ class SignalStream:
         if self._ended:
             raise InputError("This stream has been flushed. Start another for the next night.")
         samples = self.check(chunks)  # all of them first, so that a refused push changes nothing
-        return {name: lane.push(samples) for name, lane in self._lanes.items()}
+        return {lead: way.finish(*self._epochers[lead].take(samples)) for lead, way in self._ways.items()}
 
     def check(self, chunks: Mapping[Any, ArrayLike]) -> dict[int, np.ndarray]:
         """The chunks as arrays by position, or the error that pushing them would raise."""
-        return {self._position(channel): as_samples(channel, chunk) for channel, chunk in chunks.items()}
+        return {
+            self._position(channel): as_samples([chunk] if _is_one_sample(chunk) else chunk, channel)
+            for channel, chunk in chunks.items()
+        }
 
     def flush(self) -> dict[str, Finished]:
         """End the night: gives the whole epochs that were waiting for the filter's tail."""
         self._ended = True
-        return {name: lane.flush() for name, lane in self._lanes.items()}
+        return {lead: way.finish(*self._epochers[lead].flush()) for lead, way in self._ways.items()}
 
     def _position(self, channel: str | int) -> int:
         if isinstance(channel, str) and channel in self._labels:
@@ -97,17 +98,5 @@ class SignalStream:
         raise InputError(f"This stream has no channel {channel!r}. It has: {', '.join(self._labels)}.")
 
 
-class _Lane:
-    """One signal's way from samples to epochs."""
-
-    def __init__(self, derivation: Derivation, channels: Sequence[Channel]) -> None:
-        source, self._derivation = derivation.source, derivation
-        self.positions = tuple(int(at) for at in (source.channel, source.reference) if at is not None)
-        reference = None if source.reference is None else channels[self.positions[1]]
-        self._epocher = Epocher(channels[self.positions[0]], source.rate, reference, source.step, EPOCH_SECONDS)
-
-    def push(self, samples: Mapping[int, np.ndarray]) -> Finished:
-        return self._derivation.finish(*self._epocher.push(*(samples.get(at, _NOTHING) for at in self.positions)))
-
-    def flush(self) -> Finished:
-        return self._derivation.finish(*self._epocher.flush())
+def _is_one_sample(chunk: Any) -> bool:
+    return isinstance(chunk, int | float) or getattr(chunk, "ndim", 1) == 0

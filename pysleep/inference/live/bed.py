@@ -41,7 +41,7 @@ class Bed:
         self._signals = SignalStream(self._channels, modalities, overrides)
         if not self._signals.names:
             raise InputError(f"The stream {nothing_to_read(self._channels, modalities)}")
-        self.positions = {at for positions in self._signals.positions.values() for at in positions}
+        self.positions = self._signals.positions
         self._timeline = Timeline((float(channel.rate) for channel in self._channels), patience)
         signals = signals_of(modalities)
         self._normalisers = {name: LiveNormaliser(signals[signal_of(name)].level) for name in self._signals.names}

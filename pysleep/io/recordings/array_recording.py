@@ -9,7 +9,7 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.io.recordings.edf import Epochs, Header, Signal
-from pysleep.io.resampling import Epocher
+from pysleep.io.resampling import SignalEpocher
 
 _BLOCK_SECONDS = 1800  # bounds memory
 _MARGIN_SECONDS = 120  # read on each side of a span, so that the filter sees what it would in the whole night
@@ -34,8 +34,8 @@ class ArrayRecording(ABC):
         stop: int | None = None,
     ) -> Epochs:
         wanted = {name: self._resolve(name, signal) for name, signal in signals.items()}
-        epochers = {name: self._epocher(signal, epoch_seconds) for name, signal in wanted.items()}
-        channels = sorted({int(i) for s in wanted.values() for i in (s.channel, s.reference) if i is not None})
+        epochers = {name: SignalEpocher(signal, self.header.channels, epoch_seconds) for name, signal in wanted.items()}
+        channels = sorted({at for epocher in epochers.values() for at in epocher.positions})
 
         epoch_frames = self.frame_rate * Fraction(str(epoch_seconds))
         span = range(self.frames // epoch_frames)[start:stop]
@@ -48,9 +48,9 @@ class ArrayRecording(ABC):
         pieces: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {name: [] for name in wanted}
         for first in range(int(first_epoch * epoch_frames), end, block):
             arrays = self.read_frames(channels, first, min(first + block, end))
-            samples: dict[object, np.ndarray] = dict(zip(channels, arrays, strict=True))
-            for name, signal in wanted.items():
-                pieces[name].append(epochers[name].push(samples[signal.channel], samples.get(signal.reference)))
+            samples = dict(zip(channels, arrays, strict=True))
+            for name, epocher in epochers.items():
+                pieces[name].append(epocher.take(samples))
 
         result = Epochs({}, {})
         keep = slice(span.start - first_epoch, span.stop - first_epoch)
@@ -72,11 +72,6 @@ class ArrayRecording(ABC):
         if channel in range(len(labels)):
             return int(channel)
         raise InputError(f"{self.name}: no channel {channel!r}. It has: {', '.join(labels)}.")
-
-    def _epocher(self, signal: Signal, epoch_seconds: int) -> Epocher:
-        channels = self.header.channels
-        reference = None if signal.reference is None else channels[int(signal.reference)]
-        return Epocher(channels[int(signal.channel)], signal.rate, reference, signal.step, epoch_seconds)
 
 
 def exact_rate(rate: float) -> Fraction:

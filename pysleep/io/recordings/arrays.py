@@ -15,6 +15,7 @@ from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.derived.levels import UNITS
 from pysleep.io.recordings.array_recording import ArrayRecording, exact_rate
 from pysleep.io.recordings.edf import Channel, Header
+from pysleep.io.resampling import as_samples
 
 
 class Arrays(ArrayRecording):
@@ -56,7 +57,7 @@ def from_arrays(signals: Mapping[str, tuple[ArrayLike, float]], name: str = "arr
     for label, pair in signals.items():
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise InputError(f"Give the channel {label!r} as (samples, rate in Hz).")
-    samples = [as_samples(label, row) for label, (row, _) in signals.items()]
+    samples = [as_samples(row, label) for label, (row, _) in signals.items()]
     return Arrays([plain_channel(label, rate) for label, (_, rate) in signals.items()], samples, name)
 
 
@@ -67,14 +68,3 @@ def plain_channel(label: str, rate: Any) -> Channel:
         raise InputError(f"The channel {label!r} has the rate {reprlib.repr(rate)}. {advice}")
     unit = UNITS.get(channel_kind(label))
     return Channel(label, exact_rate(float(rate)), unit.name if unit else "uV")
-
-
-def as_samples(channel: str | int, chunk: ArrayLike) -> np.ndarray:
-    """One row of float32, with NaN where a masked array is masked."""
-    try:
-        samples = np.atleast_1d(np.ma.filled(np.asanyarray(chunk, np.float32), np.nan))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The samples of {channel!r} are not numbers: {error}") from error
-    if samples.ndim != 1:
-        raise InputError(f"The samples of {channel!r} have shape {samples.shape}; give one row of numbers.")
-    return samples
