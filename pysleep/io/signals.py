@@ -80,10 +80,7 @@ class SignalStream:
 
     def check(self, chunks: Mapping[Any, ArrayLike]) -> dict[int, np.ndarray]:
         """The chunks as arrays by position, or the error that pushing them would raise."""
-        return {
-            self._position(channel): as_samples([chunk] if _is_one_sample(chunk) else chunk, channel)
-            for channel, chunk in chunks.items()
-        }
+        return {self._position(channel): as_samples(_listed(chunk), channel) for channel, chunk in chunks.items()}
 
     def flush(self) -> dict[str, Finished]:
         """End the night: gives the whole epochs that were waiting for the filter's tail."""
@@ -98,5 +95,6 @@ class SignalStream:
         raise InputError(f"This stream has no channel {channel!r}. It has: {', '.join(self._labels)}.")
 
 
-def _is_one_sample(chunk: Any) -> bool:
-    return isinstance(chunk, int | float) or getattr(chunk, "ndim", 1) == 0
+def _listed(chunk: Any) -> Any:
+    """A slow channel may be pushed a bare number at a time."""
+    return [chunk] if isinstance(chunk, int | float) or getattr(chunk, "ndim", 1) == 0 else chunk

@@ -57,8 +57,8 @@ def from_arrays(signals: Mapping[str, tuple[ArrayLike, float]], name: str = "arr
     for label, pair in signals.items():
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise InputError(f"Give the channel {label!r} as (samples, rate in Hz).")
-    samples = [as_samples(row, label) for label, (row, _) in signals.items()]
-    return Arrays([plain_channel(label, rate) for label, (_, rate) in signals.items()], samples, name)
+    channels = [plain_channel(label, rate) for label, (_, rate) in signals.items()]
+    return Arrays(channels, [as_samples(row, label) for label, (row, _) in signals.items()], name)
 
 
 def plain_channel(label: str, rate: Any) -> Channel:
