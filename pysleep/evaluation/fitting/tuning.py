@@ -1,7 +1,7 @@
 """Fine-tuning from a probe's head, kept only where held-out data show that it helps."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -65,6 +65,9 @@ class Supervised(Objective):
 
     def begin_step(self, step: int) -> None:
         self.steps_taken = step + 1
+
+    def replay_key(self) -> Hashable:
+        return self.network.replay_key()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
