@@ -145,7 +145,7 @@ class MaskedL1(Case):
         return Setup(inputs, partial(ops.masked_l1, mask=mask), baselines, tuple(baselines), moved)
 
 
-# tests/test_cuda_path.py holds these to the calls that the recipes really make.
+# tests/cuda/path_checks.py holds these to the calls that the recipes really make.
 IN_TRAINING = [
     Attention((4320, 29, 8, 32), used_by="omnisleep base", target=2),
     Attention((4320, 7, 8, 32), used_by="omnisleep base", target=2),

@@ -23,10 +23,10 @@ class Compiled:
     registers: int
     stack: int  # bytes of local memory, which is where spills go
     shared: int
-    opcodes: list[str]
+    instructions: list[str]
 
     def count(self, pattern):
-        return sum(bool(re.match(pattern, opcode)) for opcode in self.opcodes)
+        return sum(bool(re.match(pattern, each.split()[0])) for each in self.instructions)
 
 
 @cache  # many cases share a kernel
@@ -37,8 +37,8 @@ def _inspect(kernel):
         command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", "-sass", file.name]
         text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     registers, stack = map(int, re.search(r"REG:(\d+) STACK:(\d+)", text).groups())
-    opcodes = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@!?U?P\d+\s+)?([A-Z][\w.]*)", text)
-    return Compiled(kernel.name, kernel.metadata.num_warps, registers, stack, kernel.metadata.shared, opcodes)
+    instructions = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@!?U?P\w+\s+)?([A-Z].*?)\s*;", text)
+    return Compiled(kernel.name, kernel.metadata.num_warps, registers, stack, kernel.metadata.shared, instructions)
 
 
 @contextmanager

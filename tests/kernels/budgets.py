@@ -13,6 +13,7 @@ from pysleep.kernels.weighted_info_nce import layout
 from pysleep.kernels.weighted_info_nce.backward import backward
 from pysleep.kernels.weighted_info_nce.forward import forward
 from tests.kernels.ahead_of_time import compiling_for
+from tests.kernels.uniform_registers import read_before_written
 
 SHARED_BYTES = {80: 166_912, 89: 101_376, 90: 232_448}  # what one block may use
 DTYPES = {2: torch.bfloat16, 4: torch.float32}
@@ -93,6 +94,8 @@ def breaches(kernel, case, architecture):
         yield "too much shared memory"
     if kernel.stack > (0 if case.tuned else SPILL_ALLOWANCE):
         yield "spills"
+    if faulty := read_before_written(kernel.instructions):
+        yield f"{faulty[0]} reads a uniform register that nothing has set"
     if kernel.count(r"ATOM|RED\."):
         yield "atomics"
     if kernel.name != "_reduce_kernel" and not kernel.count(r"LDG.*\.(128|64)"):
