@@ -79,7 +79,7 @@ std::vector<Epochs> read_selection(const File& file, const Layout& layout, const
 }  // namespace
 
 Header read_header(const std::filesystem::path& path, Warnings& warnings) {
-  return with_file(path, warnings, [](const File& file, const Layout& layout, Warnings&) {
+  return with_file(path, warnings, [](const File& file, const Layout& layout, Warnings& notes) {
     const Timeline timeline(file, layout);
     Header header;
     header.duration = seconds(timeline.duration());
@@ -89,7 +89,10 @@ Header read_header(const std::filesystem::path& path, Warnings& warnings) {
       const int64_t ended = timeline.end(runs[next - 1]);
       if (ended < runs[next].onset) header.gaps.emplace_back(seconds(ended), seconds(runs[next].onset));
     }
-    for (const StoredChannel& stored : layout.channels) header.channels.push_back(stored.channel);
+    for (const StoredChannel& stored : layout.channels) {
+      header.channels.push_back(stored.channel);
+      if (!stored.fault.empty()) notes.push_back(stored.fault + "; only the other signals can be read");
+    }
     if (layout.time) {
       const auto start = *layout.time + std::chrono::nanoseconds(timeline.origin());
       const auto days = std::chrono::floor<std::chrono::days>(start);

@@ -5,6 +5,7 @@
 
 #include "arithmetic.hpp"
 #include "clock.hpp"
+#include "gaps.hpp"
 #include "text.hpp"
 
 namespace pysleep {
@@ -61,7 +62,10 @@ int sample_bytes(std::string_view start) {
   if (start.starts_with("\xFF"
                         "BIOSEMI"))
     return 3;
-  if (start.size() >= kVersion.width && Fields{start}.holds(kVersion, 0)) return 2;
+  const std::string_view version = start.substr(0, kVersion.width);
+  const auto stray = std::find_if(version.begin(), version.end(), [](unsigned char c) { return c > 127; });
+  const Field readable{kVersion.name, 0, static_cast<size_t>(stray - version.begin())};
+  if (version.size() == kVersion.width && Fields{start}.holds(readable, 0)) return 2;
   refuse("the file is not EDF or BDF: it does not start with either's version field");
 }
 
@@ -81,7 +85,22 @@ StoredChannel parse_channel(const Fields& fields, Slot slot, int64_t record_time
     refuse(slot.samples, " samples per record make a rate of ", stored.channel.rate.value(), " Hz, over the limit of ",
            kMaxRate, " Hz");
   }
+  if (stored.has_range() &&
+      !(std::max(std::abs(stored.scaled_gain()), 1.0) * (std::abs(stored.offset()) + (1 << 23)) < kLargestSample)) {
+    refuse("the physical range ", stored.channel.physical_min, " to ", stored.channel.physical_max,
+           " and the digital range ", stored.digital_min, " to ", stored.digital_max, " give values too large to hold");
+  }
   return stored;
+}
+
+StoredChannel parse_or_set_aside(const Fields& fields, Slot slot, int64_t record_time) {
+  try {
+    return parse_channel(fields, slot, record_time);
+  } catch (const InputError& error) {
+    const std::string label = fields.text(kLabel);
+    return {
+        {label, Fraction(0, 1), fields.text(kUnit), 0, 0}, slot, 0, 0, message("signal '", label, "': ", error.what())};
+  }
 }
 
 void parse_signals(std::string_view bytes, const Fields& first, Layout& layout) {
@@ -97,11 +116,15 @@ void parse_signals(std::string_view bytes, const Fields& first, Layout& layout) 
       const Slot slot{layout.record_bytes, fields.count(kSamples)};
       layout.record_bytes += layout.bytes_of(slot);
       if (!annotations) {
-        layout.channels.push_back(parse_channel(fields, slot, layout.record_time));
+        layout.channels.push_back(parse_or_set_aside(fields, slot, layout.record_time));
       } else if (slot.samples > 0) {
         layout.annotations.push_back(slot);
       }
     });
+  }
+  const auto is_faulty = [](const StoredChannel& stored) { return !stored.fault.empty(); };
+  if (!layout.channels.empty() && std::ranges::all_of(layout.channels, is_faulty)) {
+    refuse(layout.channels.front().fault);
   }
 }
 

@@ -15,11 +15,14 @@ struct Slot {
 struct StoredChannel {
   bool has_range() const { return channel.physical_min != channel.physical_max && digital_min != digital_max; }
   double gain() const { return (channel.physical_max - channel.physical_min) / (digital_max - digital_min); }
+  double offset() const { return channel.physical_min / gain() - digital_min; }
+  double scaled_gain() const { return gain() * microvolts_per_unit(channel.unit).value_or(1); }
 
   Channel channel;
   Slot slot;
   double digital_min;
   double digital_max;
+  std::string fault = {};  // why it cannot be read, which bars only those who ask for it
 };
 
 struct Layout {

@@ -4,7 +4,6 @@
 #include <iomanip>
 #include <set>
 
-#include "gaps.hpp"
 #include "text.hpp"
 
 namespace pysleep {
@@ -31,13 +30,7 @@ const StoredChannel& find_channel(const Layout& layout, const ChannelName& name)
 bool is_usable(const StoredChannel& stored) { return stored.has_range() && stored.slot.samples > 0; }
 
 Feed feed_of(const StoredChannel& stored) {
-  const double offset = stored.channel.physical_min / stored.gain() - stored.digital_min;
-  const double gain = stored.gain() * microvolts_per_unit(stored.channel.unit).value_or(1);
-  if (!(std::max(std::abs(gain), 1.0) * (std::abs(offset) + (1 << 23)) < kLargestSample)) {
-    refuse("the physical range ", stored.channel.physical_min, " to ", stored.channel.physical_max,
-           " and the digital range ", stored.digital_min, " to ", stored.digital_max, " give values too large to hold");
-  }
-  return {stored.slot, {static_cast<float>(offset), static_cast<float>(gain)}};
+  return {stored.slot, {static_cast<float>(stored.offset()), static_cast<float>(stored.scaled_gain())}};
 }
 
 // The channel with its limits as they decode, rounding and all, so that samples at a limit equal it.
@@ -131,6 +124,9 @@ Selection select_signals(const File& file, const Layout& layout, const std::vect
     const Signal& signal = signals[index];
     const StoredChannel& channel = find_channel(layout, signal.channel);
     const StoredChannel* reference = signal.reference ? &find_channel(layout, *signal.reference) : nullptr;
+    for (const StoredChannel* stored : {&channel, reference}) {
+      if (stored && !stored->fault.empty()) refuse(stored->fault);
+    }
     naming("signal '" + channel.channel.label + "'", [&] {
       for (const StoredChannel* stored : {&channel, reference}) {
         if (stored && checked.insert(stored).second) warn_of_channel(file, layout, *stored, signal.step, warnings);

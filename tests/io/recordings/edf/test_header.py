@@ -75,7 +75,14 @@ def test_a_damaged_file_is_refused_with_its_cause(path, fields, cause):
 
 
 @pytest.mark.parametrize(("limit", "cause"), [("n/a", "physical maximum is 'n/a'"), ("1e99", "too large")])
-def test_a_senseless_scale_is_refused(path, limit, cause):
+def test_a_senseless_scale_bars_only_its_own_signal(path, limit, cause):
+    write_edf(path, [Stored("x", noise(3, 10), physical=(0, limit)), good := Stored("y", noise(3, 10))])
+    with pytest.warns(InputWarning, match=f"signal 'x': .*{cause}.*only the other signals"):
+        assert [channel.rate for channel in read_header(path).channels] == [0, 10]
+    np.testing.assert_allclose(read_epochs(path, {"y": None}, 1).signals["y"].ravel(), good.values(), atol=1e-3)
+    for signal in (Signal(0), Signal(1, reference=0)):
+        with pytest.raises(InputError, match=f"signal 'x': .*{cause}"):
+            read(path, signal)
     with pytest.raises(InputError, match=f"signal 'x': .*{cause}"):
         read(write_edf(path, [Stored("x", noise(3, 10), physical=(0, limit))]), Signal(0))
 
@@ -85,3 +92,8 @@ def test_a_missing_file_and_a_folder_are_named(path):
         read_header(path)
     with pytest.raises(InputError, match="folder"):
         read_header(path.parent)
+
+
+def test_a_stray_byte_may_follow_the_version(path):
+    path.write_bytes(b"0\xa0" + write_edf(path, [Stored("x", noise(1, 1))]).read_bytes()[2:])
+    assert read_header(path).channels[0].label == "x"
