@@ -10,9 +10,10 @@ import pandas as pd
 
 from pysleep.cohort.columns import as_text, is_scanned, texts
 from pysleep.cohort.discovery import Part
-from pysleep.cohort.pairing import Pairing, implied_codes, pair_annotations
+from pysleep.cohort.pairing import Pairing, pair_annotations
 from pysleep.cohort.settings import values_by_site
 from pysleep.cohort.survey import holds_stages, hypnogram_problem
+from pysleep.hypnogram.cohorts import implied_codes
 from pysleep.progress import progress_bar
 
 # Reading the hypnograms of thousands of nights takes minutes, and what holds for a whole site shows in a few.
@@ -74,8 +75,8 @@ def add_stage_settings(table: pd.DataFrame, stage_codes: Any, stage_column: Any)
         cells = table.get(name, [None] * len(table))
         table[name] = [_as_setting(of_site[site]) or _as_setting(cell) for site, cell in zip(sites, cells, strict=True)]
     table["stage_codes"] = [
-        codes or (implied_codes(Path(path), Path(file)) if file and isinstance(path, str) else None)
-        for codes, path, file in zip(texts(table, "stage_codes"), table["path"], files, strict=True)
+        codes or (implied_codes(Path(file)) if file else None)
+        for codes, file in zip(texts(table, "stage_codes"), files, strict=True)
     ]
 
 

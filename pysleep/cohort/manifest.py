@@ -100,15 +100,18 @@ def clean_table(table: pd.DataFrame, source: str = "the table") -> pd.DataFrame:
     return clean
 
 
-def night_hypnogram(night: Mapping[str, Any] | pd.Series) -> Hypnogram:
-    """The five-stage hypnogram of one row of a cohort, on its recording's epochs."""
+def night_hypnogram(night: Mapping[str, Any] | pd.Series, classes: tuple[str, ...] = STAGES) -> Hypnogram:
+    """The stages of one row of a cohort, on its recording's epochs and merged into `classes`."""
     codes, column, start = (
         None if pd.isna(night.get(name)) else night[name] for name in ("stage_codes", "stage_column", "stage_start")
     )
     hypnogram = read_hypnogram(night["hypnogram"], night["path"], codes, column, start)
-    if hypnogram.classes != STAGES:
-        raise InputError(f"{night['hypnogram']}: scored as {', '.join(hypnogram.classes)}, not {', '.join(STAGES)}")
-    return hypnogram
+    if (count := len(hypnogram.classes)) < len(classes):
+        advice = f"; it serves for the target 'stage{count}'" if count > 2 else ""
+        raise InputError(
+            f"{night['hypnogram']}: scored as {', '.join(hypnogram.classes)}, not {', '.join(classes)}{advice}"
+        )
+    return hypnogram.merge(classes)
 
 
 def _bare(heading: object) -> str:

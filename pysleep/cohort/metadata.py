@@ -20,7 +20,7 @@ from pysleep.files import user_path
 from pysleep.tables.rows import column_key
 
 _ID_COLUMN = re.compile(r"(.*[-_ ]|nsrr|mesa|subj\w*|pat\w*|p)?id|subj\w*|participant|patient|person|record\w*|file.*")
-_VISIT_COLUMN = re.compile(r"(visit|night|session)[-_ ]?(number|no|nr|id)?")
+_VISIT_COLUMN = re.compile(r"(visit|night|session|([a-z]+_)?vst)[-_ ]?(number|no|nr|id)?")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def join_sheet(nights: Sequence[Night], sheet: pd.DataFrame, file: Path | None, 
     sites |= {folder for site in sites for folder in site.split("/")}
     row_sites = [as_text(cell).casefold() for cell in sheet.get("site", [None] * len(sheet))]
     visit_column = next((name for name in sheet if _VISIT_COLUMN.fullmatch(str(name).lower())), None)
-    row_visits = [_visit_number(as_text(cell)) for cell in sheet.get(visit_column, [None] * len(sheet))]
+    row_visits = [_visit_key(as_text(cell)) for cell in sheet.get(visit_column, [None] * len(sheet))]
 
     def rows_for(night: Night, found: str) -> list[int]:
         own_site = {night.name.site.casefold(), *night.name.site.casefold().split("/")}
@@ -79,7 +79,7 @@ def join_sheet(nights: Sequence[Night], sheet: pd.DataFrame, file: Path | None, 
                 f"{origin}: {column} {found!r} fits different people, {some(sorted(subjects_of[found]))}. "
                 f"Add a site column ({some(sorted(sites))}) or give paths with folders."
             )
-        if night.name.visit and (visit := _visit_number(night.name.visit)) and all(row_visits[row] for row in rows):
+        if night.name.visit and (visit := _visit_key(night.name.visit)) and all(row_visits[row] for row in rows):
             is_comparable = all(row_visits[row].isdigit() == visit.isdigit() for row in rows)
             return [row for row in rows if row_visits[row] == visit] if is_comparable else rows
         return rows
@@ -90,9 +90,10 @@ def join_sheet(nights: Sequence[Night], sheet: pd.DataFrame, file: Path | None, 
     return _collapse(sheet.drop(columns={"path", column} & {"path", "subject"}, errors="ignore"), rows, origin)
 
 
-def _visit_number(text: str) -> str:
+def _visit_key(text: str) -> str:
+    """The number in `visit2` or `ses-02`, or else the word, such as `baseline`."""
     match = re.fullmatch(r"\D*0*(\d\d?)", text)
-    return match[1] if match else ""
+    return match[1] if match else re.sub(r"^ses-|[\W_]", "", text.casefold())
 
 
 def _match(

@@ -9,16 +9,23 @@ from pathlib import Path
 
 from pysleep.cohort.naming import is_isruc, is_structure
 from pysleep.errors import InputError
+from pysleep.files import read_bytes
 from pysleep.io.recordings.edf import read_header
 
 EDF_SUFFIXES = (".edf", ".bdf", ".rec")
 RECORDING_SUFFIXES = (*EDF_SUFFIXES, ".hea")
 # Best first, where one night is scored in several formats.
-ANNOTATION_SUFFIXES = (".xml", ".edf", ".arousal", ".annot", ".eannot", ".hyp", ".tsv", ".csv", ".txt", ".xlsx")
+ANNOTATION_SUFFIXES = (
+    *(".xml", ".rml", ".edf", ".arousal", ".annot", ".eannot", ".hyp", ".sta"),
+    *(".tsv", ".csv", ".txt", ".xlsx", ".json", ".st", ".apn"),
+)
 
-_STAGE_WORD = re.compile(r"(?:sleep)?(?:hypno(?:gram+e?)?s?|hyp|stages?|staging|scor(?:e[ds]?|ing|er[a-z]?\d*))|nsrr")
+_STAGE_WORD = re.compile(
+    r"(?:sleep|schlaf)?(?:hypno(?:gram+e?)?s?|hyp|stages?|staging|scor(?:e[ds]?|ing|er[a-z]?\d*)|profile?)"
+    r"|nsrr|stg|allscore"
+)
 _OTHER_WORD = re.compile(r"profusion|annot(?:ations?|s)?|events?|labels?|base|manual|consensus|final|30s")
-_FILLER_WORD = re.compile(r"psg|i?eeg|edf|sleep|raw|recording|signals?")
+_FILLER_WORD = re.compile(r"psg|i?eeg|[eb]df|fif|sleep|raw|recording|signals?|acq|desc")
 _ANNOTATION_FOLDER = re.compile(r"annot|scor|hypno|label|stag|xml|event", re.IGNORECASE)
 _SLEEP_EDF = re.compile(r"(s[ct][47]\d{3}[a-z])[a-z0-9]")
 _LEVELS_UP = 4
@@ -85,15 +92,6 @@ def pair_annotations(recordings: list[Path], root: Path | None) -> list[Pairing]
     return [pair(path) for path in recordings]
 
 
-def implied_codes(recording: Path, hypnogram: Path) -> str | None:
-    """The table of stage codes, where the names of the files show the cohort."""
-    if re.fullmatch(r"ucddb\d{3}_stage\.txt", hypnogram.name):
-        return "ucddb"
-    if is_isruc(recording) and re.fullmatch(rf"{recording.stem}_[12]\.txt", hypnogram.name):
-        return "nsrr"
-    return None
-
-
 def is_annotation_edf(path: Path) -> bool:
     """Whether an EDF holds annotations alone. It is opened only if its name or a folder's suggests so."""
     is_named = any(_STAGE_WORD.fullmatch(word) or _OTHER_WORD.fullmatch(word) for word in _words(path.stem))
@@ -121,10 +119,18 @@ def _list_folder(folder: Path) -> _Listing:
             listing.annotation_folders += [path] if _ANNOTATION_FOLDER.search(entry.name) else []
         elif suffix in RECORDING_SUFFIXES and not (suffix == ".edf" and is_annotation_edf(path)):
             listing.recordings[_key(path.stem)].add(path.stem)
-        elif suffix in ANNOTATION_SUFFIXES:
+        elif suffix in ANNOTATION_SUFFIXES and (suffix != ".json" or _is_list(path)):
             listing.annotations[_key(path.stem)].append(path)
     listing.annotation_folders.sort(key=lambda path: "nsrr" not in path.name)
     return listing
+
+
+def _is_list(path: Path) -> bool:
+    """Most JSON beside a recording describes it. Only a list can be its stages."""
+    try:
+        return b"[" in read_bytes(path, 16).partition(b"{")[0]
+    except InputError:
+        return False
 
 
 def _is_container(folder: str) -> bool:

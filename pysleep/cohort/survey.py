@@ -21,6 +21,7 @@ from pysleep.io.recordings.edf import Channel, read_annotations
 from pysleep.io.recordings.opening import in_memory, open_recording, source_files
 
 _Result = TypeVar("_Result")
+_FEWEST_CLASSES = ("W", "NREM", "REM")  # that any target has
 _REMEMBERED = 65_536
 _WITHHELD_DATE = datetime.date(1985, 1, 1)  # what an export writes in its place
 
@@ -129,7 +130,7 @@ def hypnogram_problem(recording: Any, settings: dict[str, str | None]) -> str | 
 def _hypnogram_problem(recording: Any, settings: tuple[tuple[str, str | None], ...], _version: Hashable) -> str | None:
     night = {"path": recording, **dict(settings)}
     with _quietly():
-        stages = night_hypnogram(night).stages
+        stages = night_hypnogram(night, _FEWEST_CLASSES).stages
     return None if (stages >= 0).any() else f"{night['hypnogram']} scores no epoch of this recording"
 
 

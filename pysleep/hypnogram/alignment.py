@@ -9,14 +9,13 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.hypnogram.entries import MAX_DAYS, Clock, Entries, header_clock, is_placeholder
 from pysleep.hypnogram.formats.times import parse_time
 from pysleep.hypnogram.staging import Spans
-from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, seconds_of_day
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, HOUR_SECONDS, seconds_of_day
 from pysleep.io.recordings.edf import Header
 from pysleep.tables.rows import to_number
 
 Start = float | str | datetime.time
 
-MAX_LENGTH_MISMATCH = 30  # epochs, for a list of stages with no times
-
+_SHORTER_EPOCHS = (20, 15, 10, 5, 4, 2, 1)  # seconds
 _GIVE_START = "give its start with start= or a manifest's stage_start, in seconds or as a time of day"
 
 
@@ -31,7 +30,7 @@ def find_shift(entries: Entries, header: Header | None, start: Start | None) -> 
     own = given or entries.clock
     needs_clock = entries.clock_only or given is not None
     if own is None or (not needs_clock and is_placeholder(recording)):
-        return 0.0
+        return _crop_shift(entries, header)
     if recording is None:
         raise InputError(f"{entries.source}: its recording has no start time to align it by; give start= in seconds")
 
@@ -63,7 +62,10 @@ def check_fit(entries: Entries, spans: Spans, shift: float, header: Header, star
     if entries.untimed and start is None:
         scored, recorded = round(spans.ends[-1] / EPOCH_SECONDS), int(header.duration // EPOCH_SECONDS)
         lengths = f"{entries.source}: {scored} epochs are listed with no times, and the recording has {recorded}"
-        if abs(scored - recorded) > MAX_LENGTH_MISMATCH:
+        if abs(scored - recorded) > entries.slack:
+            for seconds in _SHORTER_EPOCHS:
+                if abs(len(spans.ends) * seconds - header.duration) <= 3 * EPOCH_SECONDS and scored > 1.4 * recorded:
+                    raise InputError(f"{lengths}, so each seems to last {seconds} s; add a column of starts, `onset`")
             raise InputError(f"{lengths}; if they belong together, {_GIVE_START} (0 if they start together)")
         if abs(scored - recorded) > 1:
             _warn(f"{lengths}; they are taken to start together")
@@ -77,6 +79,11 @@ def check_fit(entries: Entries, spans: Spans, shift: float, header: Header, star
     )
     if last <= 0 or first >= header.duration:
         raise InputError(f"{extent}; if they belong together, {_GIVE_START}")
+    if entries.clock_only and last >= header.duration + EPOCH_SECONDS and _skips_an_hour(spans):
+        raise InputError(
+            f"{extent}, and they skip an hour, as when the clocks go forward; export them with epoch numbers, "
+            "offsets from UTC or elapsed seconds"
+        )
     if first <= -EPOCH_SECONDS or last >= header.duration + EPOCH_SECONDS:
         _warn(f"{extent}; what lies outside it is cut")
 
@@ -97,6 +104,26 @@ def _parse_start(start: Start | None) -> float | Clock | None:
     if seconds is None or abs(seconds) > MAX_DAYS * DAY_SECONDS:
         raise InputError(f"start {start!r} must be a time of day such as '22:30:00', or seconds within {MAX_DAYS} days")
     return seconds
+
+
+def _crop_shift(entries: Entries, header: Header) -> float:
+    """Seconds count from the first sample, but MNE's own count from before a Raw was cropped."""
+    if not header.cropped or not len(entries.labels):
+        return 0.0
+    overruns = (entries.onsets + entries.durations).max() > header.duration + EPOCH_SECONDS
+    if entries.before_crop and (overruns or entries.onsets.min() > header.cropped - 1):
+        return -header.cropped
+    if overruns:
+        raise InputError(
+            f"{entries.source}: runs past the end of a Raw that lost its first {header.cropped:g} s; if it counts "
+            f"from before that crop, give start=-{header.cropped:g}"
+        )
+    return 0.0
+
+
+def _skips_an_hour(spans: Spans) -> bool:
+    holes, steps = spans.starts[1:] - spans.ends[:-1], np.diff(spans.starts)
+    return bool((np.abs(holes - HOUR_SECONDS) < 1).any() or (np.abs(steps - HOUR_SECONDS - EPOCH_SECONDS) < 1).any())
 
 
 def _overlap(entries: Entries, header: Header, shift: float) -> float:

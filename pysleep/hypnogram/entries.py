@@ -1,7 +1,9 @@
 """What every annotation format is read into, before it is laid on a recording's epochs."""
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, NO_DATE
 
 MAX_DAYS = 31
 MAX_ENTRIES = 500_000
+PADDED_EPOCHS = 30  # the slack of a list that is known to start with its recording
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class Entries:
     clock: Clock | None = None  # at onset 0
     clock_only: bool = False  # the onsets came from times of day, and do not count from a recording's start
     untimed: bool = False  # a list of stages that says nothing of when it starts
+    slack: int = 3  # epochs by which such a list may differ from its recording
+    before_crop: bool = False  # onsets count as MNE's do, from before a Raw was cropped
+    open_ended: bool = False  # the last entry lasts until the recording ends
     only_stages: bool = False  # an unknown label is a mistake, not an event
     end: float | None = None  # of a last stage with no duration, where the format says
     classes: tuple[str, ...] | None = None
@@ -51,6 +57,12 @@ class Entries:
                 f"{self.source}: {self.labels[bad][:40]!r} has onset {self.onsets[bad]:g} s and duration "
                 f"{self.durations[bad]:g} s; durations cannot be negative, and the limit is {MAX_DAYS} days"
             )
+
+
+def from_rows(source: str, rows: Sequence[tuple[float, float, str]], **details: Any) -> Entries:
+    """From the onset, duration and label of each entry."""
+    onsets, durations = (np.array([row[part] for row in rows], dtype=float) for part in (0, 1))
+    return Entries(source, [row[2] for row in rows], onsets, durations, **details)
 
 
 def stage_list(source: str, labels: list[str], epoch_seconds: float = EPOCH_SECONDS) -> Entries:

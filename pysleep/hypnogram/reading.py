@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pysleep.files import user_path
 from pysleep.hypnogram import Hypnogram
 from pysleep.hypnogram.alignment import Start, check_fit, check_start, find_shift, start_time
+from pysleep.hypnogram.cohorts import event_names, implied_codes
+from pysleep.hypnogram.entries import PADDED_EPOCHS, Entries
 from pysleep.hypnogram.formats.choosing import read_entries
+from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.stage_names import Codes, StageNames, to_code
 from pysleep.hypnogram.staging import epochs_before, label_meanings, lay_on_epochs, stage_spans
 from pysleep.io.clock import EPOCH_SECONDS, later
 from pysleep.io.recordings.edf import Header
-from pysleep.io.recordings.opening import open_recording
+from pysleep.io.recordings.opening import is_raw, open_recording
 from pysleep.io.refusals import brief_refusals
 from pysleep.tables.rows import is_missing, plain_text
 
@@ -33,18 +39,16 @@ def read_hypnogram(
     """Read the stages in an annotation file, as one per 30-s epoch.
 
     Args:
-        path: EDF+ annotations, NSRR or Profusion XML, a table, one value a line, or WFDB annotations.
+        path: EDF+ or WFDB annotations, a table, one value a line, or the export of a sleep lab's software.
             A `yasa.Hypnogram` or `mne.Annotations` will do too.
         recording: its file, `mne.io.Raw` or header. The result then has the recording's epochs.
         codes: what integers or unusual names mean: "nsrr", "yasa", "ucddb", or a mapping such as {"Éveil": "W"}.
-        column: the column to read, where a table has several with stages.
+        column: the column or rater to read, where a file has several with stages.
         start: when the annotations start, in seconds from the recording's start or as a time of day.
     """
-    names = StageNames(codes)
+    entries, names, header = _read(path, recording, codes, column, start, events=False)
     with brief_refusals(path):
-        entries = read_entries(path, names, column, events=False)
         spans = stage_spans(entries, names)
-    header = _header(recording)
     shift = find_shift(entries, header, start)
     if header is not None:
         check_fit(entries, spans, shift, header, start)
@@ -73,9 +77,7 @@ def read_events(
     """
     import pandas as pd
 
-    names = StageNames(codes)
-    with brief_refusals(path):
-        entries = read_entries(path, names, column, events=True)
+    entries, names, header = _read(path, recording, codes, column, start, events=True)
     is_stage = {
         label: name is not None or (entries.only_stages and to_code(label) is not None)  # codes need no table here
         for label, name in label_meanings(entries, names).items()
@@ -83,11 +85,27 @@ def read_events(
     staged = np.array([is_stage[label] for label in entries.labels], dtype=bool)
     order = np.argsort(entries.onsets, kind="stable").tolist()
     rows = [row for row in order if not (staged[row] or is_missing(entries.labels[row]))]
-    shift = find_shift(entries, _header(recording), start) if rows else 0
-    if recording is None and entries.clock_only and staged.any():
+    shift = find_shift(entries, header, start) if rows else 0
+    if header is None and entries.clock_only and staged.any():
         shift -= entries.onsets[staged].min()
-    labels = pd.Series([plain_text(entries.labels[row]) for row in rows], dtype=str)
+    usual = event_names(Path(entries.source))
+    labels = pd.Series([plain_text(usual.get(entries.labels[row], entries.labels[row])) for row in rows], dtype=str)
     return pd.DataFrame({"onset": entries.onsets[rows] + shift, "duration": entries.durations[rows], "name": labels})
+
+
+def _read(
+    given: Any, recording: Any, codes: Codes | None, column: str | None, start: Start | None, events: bool
+) -> tuple[Entries, StageNames, Header | None]:
+    names = StageNames(codes)
+    header = _header(given if recording is None and is_raw(given) else recording)
+    source = str(user_path(given)) if isinstance(given, str | os.PathLike) else "the annotations"
+    with brief_refusals(source):
+        entries = read_entries(given, Request(source, names, None if column is None else str(column), events, header))
+    if entries.untimed and (names.table == "ucddb" or implied_codes(Path(source))):
+        entries.slack = PADDED_EPOCHS
+    if entries.open_ended and header is not None:
+        entries.durations[-1] = max(0, header.duration - find_shift(entries, header, start) - entries.onsets[-1])
+    return entries, names, header
 
 
 def _header(recording: Any) -> Header | None:

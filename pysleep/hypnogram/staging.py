@@ -8,11 +8,12 @@ from itertools import compress
 import numpy as np
 
 from pysleep.errors import InputError, InputWarning
-from pysleep.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
+from pysleep.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index, runs
 from pysleep.hypnogram.entries import Entries
 from pysleep.hypnogram.stage_names import EVENT, NO_STAGE, StageNames, is_disturbance, tables_that_fit, to_code
 from pysleep.io.clock import EPOCH_SECONDS
 
+_EVENT = UNSCORED - 1
 _MARKER_SECONDS = 1  # an entry this short marks where a stage starts, not how long it lasts
 _CHANCE_MARKERS = 2  # more markers than this do not all fall on the start of an epoch by chance
 
@@ -39,15 +40,20 @@ def stage_spans(entries: Entries, names: StageNames) -> Spans:
         raise _no_stages(entries, unknown, names)
 
     classes = entries.classes or _classes_of({name for name in meanings.values() if name and name != NO_STAGE})
-    indices = {label: _index(label, name, classes, entries.source) for label, name in meanings.items() if name}
-    rows = np.flatnonzero([label in indices for label in entries.labels])
+    indices = {
+        label: _index(label, name, classes, entries.source) if name else _EVENT for label, name in meanings.items()
+    }
+    every = np.fromiter(map(indices.__getitem__, entries.labels), int)
+    rows = np.flatnonzero(every != _EVENT)
     rows = rows[np.argsort(entries.onsets[rows], kind="stable")]
-    stages = np.array([indices[entries.labels[row]] for row in rows.tolist()])
+    stages = every[rows]
     starts = entries.onsets[rows]
     probabilities = None
     if set(entries.probabilities) == set(classes):
         probabilities = np.column_stack([entries.probabilities[name][rows] for name in classes])
     spans = Spans(classes, stages, starts, _ends(starts, entries.durations[rows], stages, entries.end), probabilities)
+    if (np.diff(rows) < 0).any():
+        _refuse_second_run(entries, spans)
     _refuse_unnamed_stages(entries, unknown, spans, is_marked=_are_markers(entries.durations[rows]))
     return spans
 
@@ -73,7 +79,7 @@ def label_meanings(entries: Entries, names: StageNames) -> dict[str, str | None]
 
 
 def lay_on_epochs(spans: Spans, shift: float, epochs: int, source: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """The stage and probabilities at the middle of each epoch, with the spans `shift` seconds into the grid."""
+    """The stage and probabilities of each epoch, with the spans `shift` seconds into the grid."""
     first, stop = (epochs_before(times + shift).clip(0, epochs) for times in (spans.starts, spans.ends))
     changes = np.zeros((len(spans.classes) + 1, epochs + 1), dtype=np.int32)  # the first row is for unscored
     np.add.at(changes, (spans.stages + 1, first), 1)
@@ -88,9 +94,40 @@ def lay_on_epochs(spans: Spans, shift: float, epochs: int, source: str) -> tuple
             stacklevel=3,
         )
     stages = np.where(conflicts, UNSCORED, covered.argmax(axis=0) - 1)
+    if not conflicts.any() and _has_short_epochs(spans):
+        message = f"{source}: its stages change within 30-s epochs; each epoch takes the stage that fills most of it"
+        warnings.warn(message, InputWarning, stacklevel=3)
+        stages = _longest_stages(spans, shift, stages)
     if spans.probabilities is None:
         return stages, None
     return stages, spans.probabilities[np.searchsorted(first, np.arange(epochs), side="right") - 1]
+
+
+def _has_short_epochs(spans: Spans) -> bool:
+    """Whether stages come and go off any 30-s grid. A pause in the recording may move the grid now and then."""
+    firsts, counts = runs(spans.stages)
+    lengths = (spans.ends[firsts + counts - 1] - spans.starts[firsts])[1:-1]  # a crop shortens the outer two
+    lengths = lengths[spans.stages[firsts][1:-1] != UNSCORED]
+    is_off = ~_on_grid(lengths, 0)
+    return bool(is_off.sum() > len(lengths) / 4 or (lengths < EPOCH_SECONDS - 1).any())
+
+
+def _longest_stages(spans: Spans, shift: float, at_middle: np.ndarray) -> np.ndarray:
+    """The stage that fills most of each epoch. A tie goes to the one at its middle."""
+    edges = np.arange(len(at_middle) + 1) * EPOCH_SECONDS - shift
+    seconds = np.zeros((len(spans.classes) + 1, len(at_middle)))  # the last row is for unscored
+    for stage in range(len(spans.classes)):
+        starts, ends = spans.starts[spans.stages == stage], spans.ends[spans.stages == stage]
+        seconds[stage] = np.diff(_time_since(starts, edges) - _time_since(np.sort(ends), edges))
+    seconds[UNSCORED] = EPOCH_SECONDS - seconds.sum(axis=0)
+    seconds[at_middle, np.arange(len(at_middle))] += 0.01
+    return np.append(np.arange(len(spans.classes)), UNSCORED)[seconds.argmax(axis=0)]
+
+
+def _time_since(times: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """At each edge, the sum of the seconds since each of the sorted times before it."""
+    count = times.searchsorted(edges)
+    return count * edges - np.append(0, times.cumsum())[count]
 
 
 def epochs_before(seconds: np.ndarray) -> np.ndarray:
@@ -115,10 +152,15 @@ def _index(label: str, name: str, classes: tuple[str, ...], source: str) -> int:
 
 def _ends(starts: np.ndarray, durations: np.ndarray, stages: np.ndarray, end: float | None) -> np.ndarray:
     if not _are_markers(durations):
-        return starts + np.where(durations > 0, durations, EPOCH_SECONDS * (stages != UNSCORED))
+        # A crop in MNE leaves the stage that ended there with no duration, beside the one that begins.
+        is_epoch = (stages != UNSCORED) & ~np.isin(starts, starts[durations > 0])
+        return starts + np.where(durations > 0, durations, EPOCH_SECONDS * is_epoch)
     steps = np.diff(starts)
     step = float(np.median(steps[steps > 0])) if steps.any() else EPOCH_SECONDS
-    until_next = np.append(starts[1:], max(starts[-1], end or starts[-1] + min(step, EPOCH_SECONDS)))
+    last = max(starts[-1], end or starts[-1] + min(step, EPOCH_SECONDS))
+    # Stages that start together both last until the next, and so show as a conflict.
+    following = np.where(stages == UNSCORED, np.arange(1, len(starts) + 1), starts.searchsorted(starts, side="right"))
+    until_next = np.append(starts, last)[following]
     # With a marker for every epoch, a hole is unscored. With one for every change, a stage lasts until the next.
     if end is None and step <= EPOCH_SECONDS + _MARKER_SECONDS and (stages[1:] == stages[:-1]).any():
         until_next = np.where(until_next - starts > 1.5 * step, starts + step, until_next)
@@ -131,6 +173,19 @@ def _are_markers(durations: np.ndarray) -> bool:
 
 def _on_grid(seconds: np.ndarray, origin: float) -> np.ndarray:
     return (seconds - origin + 1) % EPOCH_SECONDS <= 2
+
+
+def _refuse_second_run(entries: Entries, spans: Spans) -> None:
+    """Rows may come in any order, but not go back to give the same time another stage."""
+    earlier, later = spans.stages[:-1], spans.stages[1:]
+    is_again = (spans.starts[1:] + 1 < spans.ends[:-1]) & (earlier != later) & (earlier >= 0) & (later >= 0)
+    if is_again.any():
+        cause = "the clocks went back" if entries.clock_only else "it holds several runs, nights or scorers"
+        remedy = "export it with epoch numbers or elapsed seconds" if entries.clock_only else "save each on its own"
+        raise InputError(
+            f"{entries.source}: its times start again, and give two stages at {spans.starts[1:][is_again][0]:g} s. "
+            f"If {cause}, {remedy}"
+        )
 
 
 def _refuse_unnamed_stages(entries: Entries, unknown: list[str], spans: Spans, is_marked: bool) -> None:
@@ -161,14 +216,15 @@ def _unknown_labels(entries: Entries, unknown: list[str], names: StageNames) -> 
         label = (words or unknown)[0]
         return InputError(
             f"{entries.source}: {label[:40]!r} (value {entries.labels.index(label) + 1}) is not a known stage. Say "
-            f"which it is with codes= or a manifest's stage_codes, as in {label[:40] + '=W'!r}"
+            f"which it is with codes= or a manifest's stage_codes, as in {label[:40] + '=?'!r} for unscored"
         )
     codes = sorted({code for code in map(to_code, set(entries.labels)) if code is not None})
     shown = ", ".join(map(str, codes[:12])) + (", ..." if codes[12:] else "")
     problem = f"do not fit the table {names.table!r}" if names.table else "mean different things in different cohorts"
     return InputError(
         f"{entries.source}: the stage codes {shown} {problem}. Give codes= or a manifest's stage_codes a table "
-        f"(those that fit: {', '.join(tables_that_fit(codes)) or 'none'}) or a mapping such as '0=W, 1=N1, 9=?'"
+        f"(those that fit: {', '.join(tables_that_fit(codes)) or 'none'}) or a mapping such as '0=W, 1=N1, 9=?', "
+        "as the cohort's documents define them"
     )
 
 

@@ -18,12 +18,7 @@ from pysleep.models.heads import Output, Task
 from pysleep.progress import progress_bar
 from pysleep.tables.rows import column_key, is_missing, to_number
 
-# The class of each of W, N1, N2, N3 and REM.
-STAGE_TARGETS = {
-    "stage": STAGES,
-    "stage4": ("W", "Light", "Light", "Deep", "REM"),
-    "stage3": ("W", "NREM", "NREM", "NREM", "REM"),
-}
+STAGE_TARGETS = {"stage": STAGES, "stage4": ("W", "Light", "Deep", "REM"), "stage3": ("W", "NREM", "REM")}
 _UNKNOWN = {"unknown", "missing", "not known"}
 # These sort first, so that the other class of two is the positive one.
 _NEGATIVE = re.compile(r"controls?|healthy|normal|none|negative|false|0(\.0)?|no[nt]?([ _-].*)?")
@@ -54,15 +49,12 @@ def read_target(nights: pd.DataFrame, target: str | Sequence[str]) -> Target:
     return _read_event(nights, names[0].removeprefix("event:").strip())
 
 
-def _read_stages(nights: pd.DataFrame, merged: tuple[str, ...]) -> Target:
-    classes = tuple(dict.fromkeys(merged))
-    codes = np.array([classes.index(name) for name in merged], np.float32)
-
+def _read_stages(nights: pd.DataFrame, classes: tuple[str, ...]) -> Target:
     def read(_: int, row: dict[str, Any]) -> np.ndarray | None:
         if "hypnogram" not in row:
             return None
-        stages = night_hypnogram(row).stages
-        return np.where(stages >= 0, codes[stages.clip(0)], np.nan)
+        stages = night_hypnogram(row, classes).stages
+        return np.where(stages >= 0, stages, np.nan)
 
     labels = _each_night(nights, read)
     if not any(map(len, labels)):

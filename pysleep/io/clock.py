@@ -3,6 +3,7 @@
 import datetime
 
 EPOCH_SECONDS = 30
+HOUR_SECONDS = 3_600
 DAY_SECONDS = 86_400
 NO_DATE = datetime.date(1985, 1, 1)  # what an anonymised EDF header holds
 

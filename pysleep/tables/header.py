@@ -1,11 +1,17 @@
 """Which row of a table names its columns."""
 
+import math
 from collections.abc import Callable
 
 from pysleep.tables.rows import HEADER_SEARCH_ROWS, MAX_COLUMNS, Rows
 
 
-def find_header(rows: Rows, rank: Callable[[list[str]], float]) -> int | None:
-    """The first of the rows that rank highest, if any ranks above 0. Titles and notes may lie above it."""
-    ranks = [rank(row[:MAX_COLUMNS]) for row in rows[:HEADER_SEARCH_ROWS]]
-    return ranks.index(max(ranks)) if any(ranks) else None
+def find_header(rows: Rows, rank: Callable[[list[str]], float], enough: float = math.inf) -> int | None:
+    """The first row that ranks `enough`, or else highest, if above 0. Titles and notes may lie above it."""
+    best, top = 0.0, None
+    for number, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+        if (score := rank(row[:MAX_COLUMNS])) > best:
+            best, top = score, number
+            if best >= enough:
+                break
+    return top

@@ -53,7 +53,7 @@ def read_tables(path: Path) -> dict[str, Rows]:
     return sheets
 
 
-def split_lines(text: str, path: Path) -> list[str]:
+def split_lines(text: str, path: FilePath) -> list[str]:
     lines = list(islice(io.StringIO(text, newline=None), MAX_LINES + 1))
     if len(lines) > MAX_LINES:
         raise InputError(f"{path}: longer than the limit of {MAX_LINES:,} lines")

@@ -57,7 +57,12 @@ LAYOUTS = {
         "ben/night1.edf": ("ben", None),
         "p07/psg.edf": ("p07", "p07/hypnogram.txt"),
     },
-    "a folder for scoring": {
+    "vendors": {
+        "VAL01_psg.edf": ("VAL01", "VAL01_Sleep profile_psg.txt"),
+        "VAL02.edf": ("VAL02", "Schlafprofil - VAL02.txt"),
+        "VAL03.edf": ("VAL03", "VAL03.STA"),
+    },
+    "a folder for annotations": {
         "a/edf/n1.edf": ("n1", "a/hypnograms/n1.txt"),
         "b/n10.edf": ("n10", "scoring/hypno_n10.txt"),
         "b/n100.edf": ("n100", "scoring/n100.edf"),
@@ -179,3 +184,20 @@ def test_other_nsrr_cohorts(tmp_path):
     }
     nights = scan([write_night(tmp_path / f"{stem}.edf") for stem in subjects])
     assert list(nights["subject"]) == list(subjects.values())
+
+
+@pytest.mark.parametrize(
+    ("recording", "annotations", "other"),
+    [
+        ("wsc-visit1-10001-nsrr.edf", "wsc-visit1-10001-nsrr.stg.txt", "wsc-visit1-10001-nsrr.log.txt"),
+        ("wsc-visit1-10001-nsrr.edf", "wsc-visit1-10001-nsrr.allscore.txt", "wsc-visit1-10001-nsrr.log.txt"),
+        ("sub-1_task-sleep_eeg.edf", "sub-1_task-sleep_acq-scoring_events.tsv", "sub-1_task-sleep_events.tsv"),
+        ("n1.edf", "n1_scorer1.json", "n1_hypnogram.json"),
+        ("n1.edf", "n1.rml", "n1.json"),
+    ],
+)
+def test_the_file_with_the_stages_is_told_from_others_of_its_night(tmp_path, recording, annotations, other):
+    write_night(tmp_path / recording)
+    (tmp_path / annotations).write_text('["W", "N1", "N2", "REM"]')
+    (tmp_path / other).write_text('{"notes": []}')
+    assert by_file(scan(tmp_path), "hypnogram", tmp_path) == {recording: annotations}

@@ -116,3 +116,17 @@ def test_real_sleep_edf_sheets(real_data, tmp_path):
     assert list(nights["age"]) == [33, 33] and list(nights["sex"]) == ["F", "F"]
     nights = scan(tmp_path / "t", metadata=real_data / "annotations/sleep-edf/ST-subjects.xls")
     assert (nights["age"][0], nights["sex"][0]) == (35, "F")
+
+
+@pytest.mark.parametrize(
+    ("name", "visits", "sheet"),
+    [
+        ("wsc-visit{}-10001-nsrr.edf", "12", "wsc_id,wsc_vst,age\n10001,1,55\n"),
+        ("chat-{}-300001.edf", ["baseline", "followup"], "nsrrid,visit,age\n300001,Baseline,55\n"),
+    ],
+)
+def test_a_visit_does_not_get_another_visits_row(tmp_path, name, visits, sheet):
+    write_folder(tmp_path, *map(name.format, visits))
+    (tmp_path / "sheet.csv").write_text(sheet)
+    with pytest.warns(InputWarning, match="has no row for"):
+        assert scan(tmp_path, tmp_path / "sheet.csv")["age"].fillna(-1).tolist() == [55, -1]

@@ -71,14 +71,16 @@ def test_without_a_recording_events_count_from_the_first_stage(tmp_path):
     assert read_events(path)["onset"].tolist() == [-10, 40]
 
 
-def test_a_list_may_differ_from_its_recording_by_thirty_epochs(tmp_path):
-    path = write(tmp_path, "N2\n" * 40)
-    assert len(read_hypnogram(path, recording(39.5))) == 39
-    for epochs in (10, 70):
+@pytest.mark.parametrize(("name", "slack"), [("a.txt", 3), ("ucddb002_stage.txt", 30), ("7/7_1.txt", 30)])
+def test_a_list_may_differ_from_its_recording_by_a_few_epochs(tmp_path, name, slack):
+    (tmp_path / "7").mkdir()
+    path = write(tmp_path, "N2\n" * 400, name)
+    assert len(read_hypnogram(path, recording(399.5))) == 399
+    for epochs in (400 - slack, 400 + slack):
         with pytest.warns(InputWarning, match="start together"):
-            assert read_hypnogram(path, recording(epochs)).stages.tolist() == ([2] * 40 + [-1] * 30)[:epochs]
-    for epochs in (9, 71):
-        with pytest.raises(InputError, match=rf"40 epochs .* has {epochs}.*start="):
+            assert read_hypnogram(path, recording(epochs)).stages.tolist() == ([2] * 400 + [-1] * 30)[:epochs]
+    for epochs in (399 - slack, 401 + slack):
+        with pytest.raises(InputError, match=rf"400 epochs .* has {epochs}.*start="):
             read_hypnogram(path, recording(epochs))
 
 

@@ -6,6 +6,7 @@ import wfdb
 from pysleep.errors import InputError, InputWarning
 from pysleep.hypnogram.reading import read_events, read_hypnogram
 from tests.hypnogram.files import recording, words, write, write_edf
+from tests.hypnogram.vendors import EXPORTS
 
 
 def nsrr(*events):
@@ -75,7 +76,7 @@ SAME_NIGHT = {
     ),
     "profusion": profusion([0, 0, 1, 9, 4, 5]),
     "profusion in 15 s": profusion(np.repeat([0, 0, 1, 9, 4, 5], 2), 15),
-}
+} | EXPORTS
 
 
 @pytest.mark.parametrize("name", SAME_NIGHT)
@@ -200,7 +201,6 @@ def test_a_long_list_that_starts_with_zero_is_not_an_edf(tmp_path):
         ("Time,Stage\n15/01/2016 22:30,W\n15/01/2016 22:30,N1\n", None, "has no seconds"),
         ("Time,Stage\n00:00.00,W\n00:30.00,N1\n", None, "'00:00.00' is not a number"),
         ("Time,Stage\n12:59:30,W\n01:00:00,W\n", None, "no AM or PM"),
-        ("0,30,W\n30,30,N1\n", None, "needs a row of column names"),
         ("", None, "empty"),
         ("# nothing\n", None, "holds no sleep stages"),
         (nsrr(("Stages|Stages", "Wake|0", 0, 1e12)), None, "limit is 31 days"),

@@ -11,6 +11,7 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.inference import targets
 from pysleep.inference.event_labels import mark_epochs
 from pysleep.inference.targets import read_target
+from tests.cohort.mock_folders import write_night
 
 NAN = np.nan
 
@@ -93,9 +94,9 @@ def test_a_night_that_nobody_scored_for_events_is_unknown(nights, tmp_path):
 
 
 def test_a_repair_that_many_nights_need_is_told_once(nights, monkeypatch):
-    def repaired(row):
+    def repaired(row, classes):
         warnings.warn(f"{row['hypnogram']}: 2 epochs were dropped", InputWarning, stacklevel=1)
-        return night_hypnogram(row)
+        return night_hypnogram(row, classes)
 
     monkeypatch.setattr(targets, "night_hypnogram", repaired)
     with pytest.warns(InputWarning, match="likewise in 8 more") as caught:
@@ -166,3 +167,14 @@ def test_an_annotation_that_denies_the_event_is_a_no(tmp_path):
     rows = pd.DataFrame({"path": [annotated(tmp_path / f"{at}.edf", [text]) for at, text in enumerate(texts)]})
     assert [each.sum() for each in read_target(rows, "event:Apnea").labels] == [1, 0, 0, 0, 1]
     assert [each.sum() for each in read_target(rows, "event:No apnea").labels] == [0, 1, 0, 1, 0]
+
+
+def test_a_cohort_in_fewer_stages_serves_the_targets_that_need_no_more(tmp_path):
+    write_night(tmp_path / "n1.edf")
+    (tmp_path / "n1.txt").write_text("W\nLight\nDeep\nREM\n")
+    nights = pysleep.scan(tmp_path)
+    assert nights["scoring_problem"][0] is None
+    assert np.ravel(read_target(nights, "stage4").labels).tolist() == [0, 1, 2, 3]
+    assert np.ravel(read_target(nights, "stage3").labels).tolist() == [0, 1, 1, 2]
+    with pytest.raises(InputError, match="serves for the target 'stage4'"):
+        read_target(nights, "stage")

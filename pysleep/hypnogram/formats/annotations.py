@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pysleep.hypnogram.classes import CLASS_SETS
-from pysleep.hypnogram.entries import Clock, Entries, header_clock, is_placeholder
+from pysleep.hypnogram.entries import Clock, Entries, from_rows, header_clock, is_placeholder
 from pysleep.hypnogram.exports import CLASSES_NOTE, MIDNIGHT_NOTE
 from pysleep.io.recordings.edf import read_annotations, read_header
 
@@ -30,18 +28,19 @@ def read_edf(path: Path) -> Entries:
 def from_mne(annotations: Any) -> Entries:
     origin = annotations.orig_time
     rows = zip(annotations.onset, annotations.duration, map(str, annotations.description), strict=True)
-    return _entries("the MNE annotations", rows, origin and header_clock(origin.time(), origin.date()))
+    entries = _entries("the MNE annotations", rows, origin and header_clock(origin.time(), origin.date()))
+    entries.before_crop = True
+    return entries
 
 
 def _entries(source: str, rows: Iterable[tuple[float, float, str]], clock: Clock | None) -> Entries:
     rows = list(rows)
     texts = {text for _, _, text in rows}
     rows = [row for row in rows if row[2] != MIDNIGHT_NOTE and row[2] not in _CLASSES_BY_NOTE]
-    return Entries(
+    return from_rows(
         source,
-        [text.partition("@@")[0].strip() for _, _, text in rows],  # after @@ comes the channel that it was scored on
-        np.array([onset for onset, _, _ in rows], dtype=float),
-        np.array([duration or 0 for _, duration, _ in rows], dtype=float),
+        # After @@ comes the channel that it was scored on.
+        [(onset, duration or 0, text.partition("@@")[0].strip()) for onset, duration, text in rows],
         clock=None if is_placeholder(clock) and MIDNIGHT_NOTE not in texts else clock,
         classes=next((classes for note, classes in _CLASSES_BY_NOTE.items() if note in texts), None),
     )

@@ -1,7 +1,6 @@
-"""Which reader an annotation file or object goes to."""
+"""Which reader a file or an object goes to. To add a format, write its reader and list it here."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +10,50 @@ from pysleep.errors import InputError
 from pysleep.files import check_size, read_bytes, read_text, user_path
 from pysleep.hypnogram.entries import Entries
 from pysleep.hypnogram.formats.annotations import from_mne, is_edf, read_edf
+from pysleep.hypnogram.formats.domino import is_domino, read_domino
+from pysleep.hypnogram.formats.headless import read_headless, split_at_spaces
+from pysleep.hypnogram.formats.json_list import is_json, read_json_list
 from pysleep.hypnogram.formats.luna import read_luna
-from pysleep.hypnogram.formats.table import read_table
-from pysleep.hypnogram.formats.table_columns import header_rank
+from pysleep.hypnogram.formats.nsrr import read_nsrr, read_profusion, without_profusion_events
+from pysleep.hypnogram.formats.philips import read_philips
+from pysleep.hypnogram.formats.remlogic import read_remlogic
+from pysleep.hypnogram.formats.request import Request
+from pysleep.hypnogram.formats.table import header_row, is_table, read_table
 from pysleep.hypnogram.formats.value_list import is_value_list, read_value_list
+from pysleep.hypnogram.formats.visbrain import is_described_list, is_visbrain, read_described_list, read_visbrain
 from pysleep.hypnogram.formats.wfdb_annotations import is_wfdb, read_wfdb
-from pysleep.hypnogram.formats.xml_files import read_xml
+from pysleep.hypnogram.formats.wonambi import read_wonambi
+from pysleep.hypnogram.formats.wsc import is_wsc_log, is_wsc_stages, read_wsc_log, read_wsc_stages
+from pysleep.hypnogram.formats.xml_tree import parse_xml
 from pysleep.hypnogram.formats.yasa_object import from_yasa
-from pysleep.hypnogram.stage_names import StageNames
-from pysleep.tables.header import find_header
-from pysleep.tables.rows import Rows, read_tables, split_lines, split_rows
+from pysleep.tables.rows import Rows, read_tables, split_rows
 from pysleep.tables.workbooks import is_workbook
 
-MAX_MEGABYTES = 32  # but an EDF may hold signals too
+MAX_MEGABYTES = 32  # but a recording may hold annotations too
+
+_BY_ROOT = {
+    "PSGAnnotation": read_nsrr,
+    "CMPStudyConfig": read_profusion,
+    "PatientStudy": read_philips,
+    "EventExport": read_remlogic,
+    "annotations": read_wonambi,
+}
+_BY_TEXT = ((is_domino, read_domino), (is_json, read_json_list))
+# Text and workbooks, once cut into cells. The first that fits reads the file.
+_BY_ROWS = (
+    (is_visbrain, read_visbrain),
+    (is_wsc_stages, read_wsc_stages),
+    (is_table, read_table),
+    (is_wsc_log, read_wsc_log),
+    (is_described_list, read_described_list),
+    (is_value_list, read_value_list),
+)
 
 
-def read_entries(given: Any, names: StageNames, column: str | None, events: bool) -> Entries:
+def read_entries(given: Any, request: Request) -> Entries:
     if isinstance(given, str | os.PathLike):
         with np.errstate(over="ignore", invalid="ignore"):  # Entries refuses absurd times
-            return _read_file(user_path(given), names, column, events)
+            return _read_file(user_path(given), request)
     if hasattr(given, "hypno"):
         return from_yasa(given)
     annotations = getattr(given, "annotations", given)
@@ -38,32 +62,45 @@ def read_entries(given: Any, names: StageNames, column: str | None, events: bool
     raise InputError(f"annotations must be a file, a YASA hypnogram or MNE annotations, not {type(given).__name__}")
 
 
-def _read_file(path: Path, names: StageNames, column: str | None, events: bool) -> Entries:
-    source = str(path)
+def _read_file(path: Path, request: Request) -> Entries:
     head = read_bytes(path, 256)
     if is_edf(head):
         return read_edf(path)
     check_size(path, MAX_MEGABYTES)
     if is_workbook(head):
-        sheets = list(read_tables(path).values())
-        tables = [rows for rows in sheets if find_header(rows, partial(header_rank, column=column)) is not None]
-        if len(tables) > 1:
-            raise InputError(f"{source}: {len(tables)} sheets hold annotations; save one on its own")
-        return _read_rows((tables or sheets)[0], source, names, column, events)
+        return _read_workbook(path, request)
     if is_wfdb(path, head):
         return read_wfdb(path)
     text = read_text(path)
     if text.lstrip().startswith("<"):
-        return read_xml(text.lstrip(), source, events)
+        return _read_xml(text.lstrip(), request)
     if path.suffix.lower() == ".annot":
-        return read_luna(split_lines(text, path), source)
-    return _read_rows(split_rows(text, path), source, names, column, events)
+        return read_luna(text, request)
+    for fits, read in _BY_TEXT:
+        if fits(text):
+            return read(text, request)
+    return _read_rows(split_at_spaces(split_rows(text, path)), request)
 
 
-def _read_rows(rows: Rows, source: str, names: StageNames, column: str | None, events: bool) -> Entries:
-    top = find_header(rows, partial(header_rank, column=column))
-    if top is not None:
-        return read_table(rows, top, source, names, column, events)
-    if is_value_list(rows):
-        return read_value_list(rows, source)
-    raise InputError(f"{source}: a table of annotations needs a row of column names, such as onset, duration and stage")
+def _read_xml(text: str, request: Request) -> Entries:
+    root = parse_xml(text if request.events else without_profusion_events(text), request.source)
+    if root.tag not in _BY_ROOT:
+        known = "NSRR's, Profusion's, Philips's, RemLogic's or Wonambi's"
+        raise InputError(f"{request.source}: XML with the root <{root.tag}> is not {known}")
+    return _BY_ROOT[root.tag](root, request)
+
+
+def _read_workbook(path: Path, request: Request) -> Entries:
+    sheets = list(read_tables(path).values())
+    tables = [rows for rows in sheets if header_row(rows, request) is not None]
+    if len(tables) > 1:
+        raise InputError(f"{path}: {len(tables)} sheets hold annotations; save one on its own")
+    rows = (tables or sheets)[0]
+    if is_domino(text := "\n".join(map(";".join, rows))):
+        return read_domino(text, request)
+    return _read_rows(rows, request)
+
+
+def _read_rows(rows: Rows, request: Request) -> Entries:
+    read = next((read for fits, read in _BY_ROWS if fits(rows, request)), read_headless)
+    return read(rows, request)

@@ -1,38 +1,70 @@
 """Tables of annotations: BIDS events, NCH, HMC, RemLogic, Noxturnal, our own export and their like."""
 
+import warnings
+from functools import partial
+from itertools import compress
+from pathlib import Path
+
 import numpy as np
 
-from pysleep.errors import InputError
+from pysleep.errors import InputError, InputWarning
 from pysleep.hypnogram.classes import CLASS_NAMES, CLASS_SETS
 from pysleep.hypnogram.entries import Clock, Entries, stage_list
 from pysleep.hypnogram.exports import CLASSES_COLUMN, CLOCK_COLUMN, PROBABILITY_PREFIX
-from pysleep.hypnogram.formats.table_columns import columns_for, label_column, unit_seconds
-from pysleep.hypnogram.formats.times import Column, clock_onsets, parse_time
+from pysleep.hypnogram.formats.request import Request
+from pysleep.hypnogram.formats.sidecar_codes import name_codes
+from pysleep.hypnogram.formats.table_columns import columns_for, header_rank, label_column, unit_seconds
+from pysleep.hypnogram.formats.times import Column, clock_times, parse_clock, parse_time
 from pysleep.hypnogram.formats.value_list import is_comment
-from pysleep.hypnogram.stage_names import StageNames
-from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, later
-from pysleep.tables.rows import Rows, are_units, column_key, is_missing, rows_below, to_number
+from pysleep.hypnogram.stage_names import to_code
+from pysleep.io.clock import EPOCH_SECONDS, later
+from pysleep.tables.bids import describe_column, levels_of
+from pysleep.tables.header import find_header
+from pysleep.tables.rows import Rows, are_units, column_key, is_missing, rows_below
+
+_MNE_TITLE, _MNE_ORIGIN = "# MNE-Annotations", "# orig_time :"
 
 
-def read_table(rows: Rows, top: int, source: str, names: StageNames, column: str | None, events: bool) -> Entries:
-    """Read the rows below the header, which is row `top`."""
-    header, columns = _columns(rows, top, source)
-    position = label_column(header, [each.cells for each in columns], names, column, events, source)
-    labels = columns[position].cells
+def header_row(rows: Rows, request: Request) -> int | None:
+    return find_header(rows, partial(header_rank, column=request.column), enough=2)
 
-    if columns_for("onset", header):
-        entries = _timed(header, columns, labels, source)
+
+def is_table(rows: Rows, request: Request) -> bool:
+    return header_row(rows, request) is not None
+
+
+def read_table(rows: Rows, request: Request) -> Entries:
+    top = header_row(rows, request) or 0
+    entries = read_columns(*_columns(rows, top, request.source), request)
+    for note in (row[0] for row in rows[:top] if row):
+        if note.startswith(_MNE_ORIGIN):
+            entries.clock = parse_clock(note.removeprefix(_MNE_ORIGIN).strip())
+        entries.before_crop |= note == _MNE_TITLE
+    return entries
+
+
+def read_columns(header: list[str], columns: list[Column], request: Request) -> Entries:
+    source = request.source
+    position = label_column(header, [each.cells for each in columns], request)
+    if levels := levels_of(describe_column(Path(source), header[position])):
+        columns[position].cells = name_codes(columns[position].cells, levels, request, "its sidecar")
+    is_stage_column = position in columns_for("stage", header)
+
+    if onset_columns := columns_for("onset", header):
+        columns = _without_untimed_events(columns, onset_columns[0], position, request)
+        entries = _timed(header, columns, columns[position].cells, source)
     elif epoch_columns := columns_for("epoch", header):
         _refuse_uneven_durations(header, columns)
-        entries = _numbered(columns[epoch_columns[0]], labels, source)
+        entries = _numbered(columns[epoch_columns[0]], columns[position].cells, source)
     else:
         _refuse_uneven_durations(header, columns)
-        _refuse_unnamed_times(columns)
-        entries = stage_list(source, labels)
-    entries.only_stages |= position in columns_for("stage", header)
+        _refuse_unnamed_times(columns[:position] + columns[position + 1 :])
+        entries = stage_list(source, columns[position].cells)
+    if is_stage_column and not request.events:
+        _refuse_event_list(entries, header, columns)
+    entries.only_stages |= is_stage_column
 
-    by_name = {column_key(heading): each for heading, each in zip(header, columns, strict=True)}
-    _add_export_details(entries, by_name)
+    _add_export_details(entries, {column_key(heading): each for heading, each in zip(header, columns, strict=True)})
     return entries
 
 
@@ -61,10 +93,15 @@ def _timed(header: list[str], columns: list[Column], labels: list[str], source: 
         return columns[position].values(missing) * unit_seconds(header[position], source)
 
     onset, duration, end, date = columns_for("onset", header)[0], first("duration"), first("end"), first("date")
-    clock = None
-    by_clock = columns[onset].has_clock_times()
-    if by_clock and "elapsed" not in header[onset].lower():
-        onsets, clock = clock_onsets(columns[onset], None if date is None else columns[date].cells)
+    epochs, clock, durations = first("epoch"), None, np.zeros(len(labels))
+    by_clock = columns[onset].has_clock_times() and "elapsed" not in header[onset].lower()
+    if by_clock:
+        onsets, durations, clock = clock_times(
+            columns[onset],
+            None if end is None or duration is not None else columns[end],
+            None if date is None else columns[date].cells,
+            None if epochs is None else columns[epochs].numbers_or_nan(),
+        )
     else:
         onsets = seconds(onset)
         columns[onset].refuse_other_than_seconds(onsets)
@@ -72,13 +109,29 @@ def _timed(header: list[str], columns: list[Column], labels: list[str], source: 
     if duration is not None:
         durations = seconds(duration, missing=0)
         columns[duration].refuse_thousands_among_whole_numbers()
-    elif end is not None and by_clock:
-        durations = (columns[end].times_of_day()[0] - columns[onset].times_of_day()[0]) % DAY_SECONDS
-    elif end is not None:
+    elif end is not None and not by_clock:
         durations = np.nan_to_num(seconds(end, missing=np.nan) - onsets)
-    else:
-        durations = np.zeros(len(labels))
-    return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None)
+    is_mne = by_clock and columns[onset].cells[0].startswith("1970-")
+    return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None, before_crop=is_mne)
+
+
+def _without_untimed_events(columns: list[Column], onset: int, label: int, request: Request) -> list[Column]:
+    """BIDS allows an event whose onset is unknown. A stage must have one."""
+    untimed = set(filter(is_missing, columns[onset].cells))
+    if not untimed:
+        return columns
+    keep = [
+        start not in untimed or request.names(name) is not None or to_code(name) is not None
+        for start, name in zip(columns[onset].cells, columns[label].cells, strict=True)
+    ]
+    if all(keep) or not any(keep):
+        return columns
+    if request.events:
+        message = f"{request.source}: {keep.count(False)} events have no onset, and are left out"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return [
+        Column(list(compress(each.cells, keep)), list(compress(each.numbers, keep)), each.where) for each in columns
+    ]
 
 
 def _numbered(column: Column, labels: list[str], source: str) -> Entries:
@@ -105,9 +158,28 @@ def _refuse_uneven_durations(header: list[str], columns: list[Column]) -> None:
 def _refuse_unnamed_times(columns: list[Column]) -> None:
     """Reading rows by position is wrong if a column under an unknown heading says when they are."""
     for column in columns:
-        steps = np.diff(np.array([to_number(cell) for cell in column.cells], dtype=float))
-        if ((steps > 0).all() and (steps > 1).any()) or column.has_clock_times():
+        steps = np.diff(column.numbers_or_nan())
+        is_rising = (steps > 0).all() or (len(steps) > 8 and np.mean(steps > 0) > 0.75)  # it may start again
+        if (is_rising and ((steps > 1) | (steps < 0)).any()) or column.has_clock_times():
             raise InputError(f"{column.where}: seems to hold times; call the column of starts `onset` or `epoch`")
+
+
+def _refuse_event_list(entries: Entries, header: list[str], columns: list[Column]) -> None:
+    """A list of events may give the stage in which each fell. That says nothing of the rest of the night."""
+    order = entries.onsets.argsort()
+    steps, durations = np.diff(entries.onsets[order]), entries.durations[order]
+    if columns_for("onset", header) and np.median(durations) > 1:
+        is_whole = (durations + 0.5) % EPOCH_SECONDS < 1
+        is_sparse = np.mean(is_whole | np.append(np.abs(steps - durations[:-1]) <= 1, False)) < 0.5
+    else:
+        names = [set(columns[position].cells) for position in columns_for("event", header)]
+        is_named = any(not any(is_missing(name) or "stag" in name.lower() for name in each) for each in names)
+        is_sparse = is_named and steps.size > 0 and np.mean((steps > 0) & (steps <= EPOCH_SECONDS + 1)) < 0.75
+    if is_sparse:
+        raise InputError(
+            f"{entries.source}: a list of events with the stage in which each fell, and not a hypnogram; "
+            "export the stage of every epoch"
+        )
 
 
 def _add_export_details(entries: Entries, columns: dict[str, Column]) -> None:

@@ -6,13 +6,15 @@ from functools import lru_cache
 
 from pysleep.errors import InputError
 from pysleep.hypnogram.exports import PROBABILITY_PREFIX
-from pysleep.hypnogram.stage_names import StageNames, stage_name
+from pysleep.hypnogram.formats.request import Request
+from pysleep.hypnogram.stage_names import stage_name
 from pysleep.tables.rows import column_key, to_number
 
 # Headings less their units, accents and punctuation, the most trusted first.
 _HEADINGS = {
     "onset": "onset recordingonset onsettime elapsed elapsedtime start starttime begin begintime from time clocktime "
-    "clock timestamp datetime timeofday seconds sec heurededebut debut heure anfangszeit startzeit beginn zeit inicio",
+    "epochstart epochstarttime clock timestamp datetime timeofday seconds sec "
+    "heurededebut debut heure anfangszeit startzeit beginn zeit inicio",
     "duration": "duration dur length duree dauer duracion durata",
     "end": "end endtime stop stoptime to heuredefin fin endzeit ende",
     "date": "date startdate datum",
@@ -24,21 +26,22 @@ _ROLES = {
     heading: (role, rank) for role, headings in _HEADINGS.items() for rank, heading in enumerate(headings.split())
 }
 _STAGE_HEADING = re.compile(r"stag(e|ing)|hypno|stade|stadi|scorer|^score$|^scoring$")
-_LETTER = re.compile("[A-Za-z]")
+_LETTER = re.compile(r"[^\W\d]")
+_COMMENT_OR_VALUE = re.compile(r"#|[\d:.,]+$")
 _UNIT = re.compile(r"[\s_\[(](s|secs?|seconds?|ms|msec|milliseconds?|min|mins|minutes?|h|hours?|samples?)[\])]?$")
 _UNIT_SECONDS = {"ms": 1e-3, "mil": 1e-3, "min": 60.0, "h": 3600.0}
 
 
 def header_rank(row: list[str], column: str | None) -> int:
     """2 for a row that names a time and another column of annotations, 1 for one that names only the stages."""
+    if len(row) < 2:
+        return 0
     wanted = column and column_key(column)
-    words = filter(_LETTER.search, set(row))
-    roles = {_role(cell)[0] for cell in words} - {""}
-    if wanted and wanted in map(column_key, row):
-        roles.add("stage")
-    if len(roles) > 1 and roles & {"onset", "epoch"}:
+    words = filter(_LETTER.search, set(row))  # so a column that is asked for by its number matches no value
+    roles = {"stage" if wanted and column_key(cell) == wanted else _role(cell)[0] for cell in words} - {""}
+    if (len(roles) > 1 or column in row) and roles & {"onset", "epoch"}:
         return 2
-    return "stage" in roles and len(row) > 1 and not row[0].startswith("#")
+    return "stage" in roles and not _COMMENT_OR_VALUE.match(row[0])
 
 
 def columns_for(role: str, header: list[str]) -> list[int]:
@@ -59,10 +62,9 @@ def unit_seconds(heading: str, source: str) -> float:
     return next((seconds for start, seconds in _UNIT_SECONDS.items() if unit.startswith(start)), 1.0)
 
 
-def label_column(
-    header: list[str], columns: list[list[str]], names: StageNames, column: str | None, events: bool, source: str
-) -> int:
+def label_column(header: list[str], columns: list[list[str]], request: Request) -> int:
     """The position of the column to read stages or events from."""
+    names, column, events, source = request.names, request.column, request.events, request.source
     keys = [column_key(heading) for heading in header]
     stage_columns, event_columns = columns_for("stage", header), columns_for("event", header)
     if column is not None:

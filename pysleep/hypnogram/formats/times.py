@@ -2,28 +2,30 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.hypnogram.entries import MAX_DAYS, Clock
-from pysleep.io.clock import DAY_SECONDS, later
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, HOUR_SECONDS, NO_DATE, later
 from pysleep.tables.rows import is_missing, may_mark_thousands, to_number
 
 _STAMP = re.compile(
     r"(?:(?P<date>\w[\w/.,\- ]{4,18}\d)[T, ]\s*)??"
     r"(?P<hour>\d{1,3})(?::|\.(?=\d\d\.))(?P<minute>[0-5]\d)(?:(?::|(?<=\.\d\d)\.)(?P<second>[0-5]\d(?:[.,]\d+)?))?"
-    r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
+    r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?)?(?:Z|(?P<zone>[+-]\d\d:?\d\d))?"
 )
 _DATE_ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%b %d %Y")
+_NO_DATE_IN_MNE = datetime.date(1970, 1, 1)
 _THOUSANDS = "may have decimals or thousands; export times with no thousands separator"
 
 
 class Column:
     """One column's cells, with what a message needs to point at one of them."""
 
-    def __init__(self, cells: list[str], numbers: list[int], where: str) -> None:
+    def __init__(self, cells: list[str], numbers: Sequence[int], where: str) -> None:
         self.cells, self.numbers, self.where = cells, numbers, where
 
     def refuse(self, cell: str, problem: str) -> InputError:
@@ -31,6 +33,9 @@ class Column:
 
     def has_clock_times(self) -> bool:
         return bool(_STAMP.fullmatch(self.cells[0]))
+
+    def numbers_or_nan(self) -> np.ndarray:
+        return np.array([to_number(cell) for cell in self.cells], dtype=float)
 
     def values(self, missing: float | None = None) -> np.ndarray:
         """Numbers, or lengths of time written as h:mm:ss."""
@@ -60,15 +65,16 @@ class Column:
                 if doubtful and all(cell.endswith("0") for cell in cells if mark in cell):
                     raise self.refuse(doubtful, _THOUSANDS)
 
-    def times_of_day(self) -> tuple[np.ndarray, list[str]]:
-        """Seconds since midnight, and the date in each cell or an empty string."""
+    def times_of_day(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """Each cell's seconds since midnight, its seconds ahead of UTC or 0, and its date or an empty string."""
         stamps = [_STAMP.fullmatch(cell) for cell in self.cells]
         if None in stamps:
             raise self.refuse(self.cells[stamps.index(None)], "is not a time such as 22:30:00")
         found = list(filter(None, stamps))
         if not any(stamp["second"] for stamp in found):
             raise self.refuse(self.cells[0], "has no seconds, which spreadsheets drop on saving; export it as hh:mm:ss")
-        return np.array([_seconds(stamp) for stamp in found]), [stamp["date"] or "" for stamp in found]
+        zones = np.fromiter((_zone_seconds(zone) if (zone := stamp["zone"]) else 0 for stamp in found), float)
+        return np.array([_seconds(stamp) for stamp in found]), zones, [stamp["date"] or "" for stamp in found]
 
     def _value(self, cell: str, missing: float | None) -> float:
         value = missing if is_missing(cell) else to_number(cell.removesuffix("s").rstrip())
@@ -85,36 +91,76 @@ def parse_time(text: str) -> datetime.time | None:
     return later(datetime.time(), _seconds(stamp)) if stamp else None
 
 
-def clock_onsets(column: Column, date_cells: list[str] | None = None) -> tuple[np.ndarray, Clock | None]:
-    """Seconds from the earliest time, and when that is. Times from 00:00:00 with no date are elapsed time."""
-    seconds, date_texts = column.times_of_day()
-    date_texts = date_cells or date_texts
+def parse_clock(text: str) -> Clock | None:
+    """A start such as `2001-03-13T23:56:00`, if it is one."""
+    stamp = _STAMP.fullmatch(text)
+    if not stamp:
+        return None
+    dates = [date for reading in _date_readings([stamp["date"] or ""]) for date in reading.values()]
+    return Clock(later(datetime.time(), _seconds(stamp)), tuple(date for date in dates if date != NO_DATE))
+
+
+def clock_times(
+    starts: Column,
+    ends: Column | None = None,
+    dates: list[str] | None = None,
+    epochs: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray, Clock | None]:
+    """Onsets in seconds from the earliest, durations (0 with no ends), and when the earliest is.
+
+    Offsets from UTC or the number of each row's epoch show where the clocks changed. There is no Clock for times that
+    are elapsed: those from 00:00:00 with no date, and those on 1 January 1970.
+    """
+    shown, zones, date_texts = starts.times_of_day()
+    date_texts = dates or date_texts
     if len(set(date_texts)) > 2 * MAX_DAYS:
-        raise InputError(f"{column.where}: the dates span more than the limit for annotations of {MAX_DAYS} days")
+        raise InputError(f"{starts.where}: the dates span more than the limit for annotations of {MAX_DAYS} days")
+    durations = np.zeros(len(shown))
+    if ends is not None:
+        end_shown, end_zones, _ = ends.times_of_day()
+        durations = (end_shown - end_zones - shown + zones) % DAY_SECONDS
     readings = _date_readings(date_texts)
-    if not readings and seconds[0] == 0:
-        return seconds, None
+    if not readings and shown[0] == 0:
+        return shown, durations, None
+    seconds = shown - zones
     if readings:
         days = np.array([readings[0][text].toordinal() for text in date_texts])
-        seconds = seconds + (days - days.min()) * DAY_SECONDS
+        seconds += (days - days.min()) * DAY_SECONDS
+        if days.min() == _NO_DATE_IN_MNE.toordinal():
+            return seconds, durations, None
     # Without dates, or under one date for the whole night, a step back of over half a day crosses midnight.
     if not readings or len(readings[0]) == 1:
         seconds = np.unwrap(seconds, period=DAY_SECONDS)
-        _refuse_twelve_hour_clock(column, seconds)
-    dates = tuple(dict.fromkeys(min(reading.values()) for reading in readings))
-    return seconds - seconds.min(), Clock(later(datetime.time(), float(seconds.min())), dates)
+        _refuse_twelve_hour_clock(starts, seconds)
+    if epochs is not None and (changes := _clock_changes(seconds, epochs)).any():
+        seconds -= np.cumsum(changes) - changes
+        durations = np.minimum(durations, (durations - changes) % DAY_SECONDS)
+    first_dates = tuple(dict.fromkeys(min(reading.values()) for reading in readings))
+    clock = Clock(later(datetime.time(), float(shown[seconds.argmin()])), first_dates)
+    return seconds - seconds.min(), durations, clock
+
+
+def _clock_changes(seconds: np.ndarray, epochs: np.ndarray) -> np.ndarray:
+    """By how much the clocks change after each row: an hour that the count of epochs does not share."""
+    excess = np.diff(seconds) - np.diff(epochs) * EPOCH_SECONDS
+    is_change = np.abs(np.abs(excess) - HOUR_SECONDS) < EPOCH_SECONDS
+    return np.append(np.where(is_change, np.sign(excess) * HOUR_SECONDS, 0), 0)
 
 
 def _refuse_twelve_hour_clock(column: Column, seconds: np.ndarray) -> None:
-    wraps = np.flatnonzero((seconds[:-1] // 3600 == 12) & (seconds[1:] // 3600 == 1))
+    wraps = np.flatnonzero((seconds[:-1] // HOUR_SECONDS == 12) & (seconds[1:] // HOUR_SECONDS == 1))
     if wraps.size:
         raise column.refuse(column.cells[wraps[0] + 1], "follows 12 o'clock with no AM or PM; export 24-hour times")
 
 
 def _seconds(stamp: re.Match[str]) -> float:
-    _, hour, minute, second, half = stamp.groups()
+    _, hour, minute, second, half, _ = stamp.groups()
     hours = int(hour) % 12 + (12 if half in "Pp" else 0) if half else int(hour)
-    return hours * 3600 + int(minute) * 60 + (float(second.replace(",", ".")) if second else 0.0)
+    return hours * HOUR_SECONDS + int(minute) * 60 + (float(second.replace(",", ".")) if second else 0.0)
+
+
+def _zone_seconds(zone: str) -> int:
+    return int(zone[:3]) * HOUR_SECONDS + int(zone[0] + zone[-2:]) * 60
 
 
 def _date_readings(texts: list[str]) -> list[dict[str, datetime.date]]:

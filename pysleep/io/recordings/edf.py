@@ -56,6 +56,7 @@ class Header:
     start_time: datetime.time | None = None
     start_date: datetime.date | None = None
     gaps: tuple[tuple[float, float], ...] = ()  # where each starts and stops, in seconds
+    cropped: float = 0  # seconds that MNE cut off before the first sample
 
 
 class Annotation(NamedTuple):

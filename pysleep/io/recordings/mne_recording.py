@@ -24,6 +24,7 @@ class MneRecording(ArrayRecording):
             duration=float(self.frames / self.frame_rate),
             start_time=began and began.time(),
             start_date=began and began.date(),
+            cropped=float(raw.first_time),
         )
 
     def read_frames(self, channels: list[int], first: int, last: int) -> list[np.ndarray]:
