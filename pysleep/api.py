@@ -74,7 +74,7 @@ def pretrain(
 
     prepared = _prepare_for(scan(data, progress=progress), method, chosen, cache)
     run = Pretraining(prepared, method, chosen, given, device, initial.network if initial else None)
-    seen = (initial.subjects if initial else SeenSubjects()).including(run.subjects)
+    seen = (initial.subjects if initial else SeenSubjects()).including(run.training_nights)
     identity = {"recipe": method.name, "cohort": run.cohort_digest(), **asdict(run.config)}
     identity["initial_model"] = initial and weights_digest(initial.network)
     require_agreement(identity)

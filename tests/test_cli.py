@@ -334,7 +334,7 @@ def test_ctrl_c_is_quiet(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pysleep.data.cache_folder.cache_info", interrupt)
+    monkeypatch.setattr("pysleep.cache_folder.cache_info", interrupt)
     assert run("cache") == (130, "", "")
 
 

@@ -42,6 +42,7 @@ def scan(
     metadata: options.Metadata = None,
     metadata_key: Annotated[str | None, text_option("COLUMN", "The sheet's column to join by.")] = None,
     subject: Annotated[str | None, text_option("COLUMN", "The column that names the person.")] = None,
+    subject_pattern: Annotated[str | None, text_option("REGEX", "Its first group finds the person in a path.")] = None,
     id_suffix: Annotated[str | None, text_option("TEXT", "Add this to every id, to tell two cohorts apart.")] = None,
     channels: options.Channels = None,
     stage_codes: options.StageCodes = None,
@@ -66,6 +67,7 @@ def scan(
         metadata,
         channels,
         subject=subject,
+        subject_pattern=subject_pattern,
         id_suffix=id_suffix,
         metadata_key=metadata_key,
         stage_codes=stage_codes,
@@ -128,7 +130,7 @@ def cache(
       pysleep cache
       pysleep cache clear --cache scratch
     """
-    from pysleep.data.cache_folder import cache_info, clear_cache
+    from pysleep.cache_folder import cache_info, clear_cache
 
     info = cache_info(cache) if action == "show" else clear_cache(cache)
     show_result(json, info._asdict(), info if action == "show" else f"Removed {info}")

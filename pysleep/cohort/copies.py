@@ -1,52 +1,35 @@
-"""Nights that a cohort holds more than once, whole or cropped."""
+"""Nights that a cohort holds more than once, as they are, cropped or processed."""
 
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
-from itertools import permutations
+from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
 
 from pysleep.cohort.columns import texts
+from pysleep.cohort.landmark_store import landmarks_of
 from pysleep.cohort.linking import first_linked
-from pysleep.cohort.survey import Survey, content, has_landmark
+from pysleep.cohort.matching import same_nights
+from pysleep.cohort.survey import Survey, content
 from pysleep.cohort.wording import some
 from pysleep.errors import InputWarning
 from pysleep.progress import progress_bar
 
-# A start that more recordings share was put there to anonymise them.
-_MOST_WITH_ONE_START = 3
 
-
-def find_originals(recordings: list[Any], surveys: list[Survey]) -> list[int]:
-    """For each recording, the first that is of the same night, going by the samples that were surveyed."""
-    keys: list[list[Hashable]] = [
-        [] if night.problem else [night.identity, *(landmark.slopes for landmark in night.landmarks)]
-        for night in surveys
-    ]
-    for whole, part in _crops_with_the_old_start(recordings, surveys):
-        keys[part].append(surveys[whole].identity)
+def find_originals(recordings: list[Any], surveys: list[Survey], whole_read: bool = True) -> list[int]:
+    """For each recording, the first that is of the same night. Only a whole read finds those that were changed."""
+    keys: list[list[Hashable]] = [[] if night.problem else [night.identity] for night in surveys]
+    if whole_read and len(recordings) > 1:
+        for one, other in same_nights(landmarks_of(recordings, surveys)):
+            keys[other].append(surveys[one].identity)
     return first_linked(keys)
 
 
-def _crops_with_the_old_start(recordings: list[Any], surveys: list[Survey]) -> Iterator[tuple[int, int]]:
-    """MNE exports a crop under the whole recording's start time, so its landmarks have to be searched for."""
-    rows_of: dict[Hashable, list[int]] = defaultdict(list)
-    for row, night in enumerate(surveys):
-        if night.landmarks and not night.problem:
-            rows_of[night.start].append(row)
-    for rows in rows_of.values():
-        for whole, part in permutations(rows, 2) if len(rows) <= _MOST_WITH_ONE_START else ():
-            cut = surveys[whole].seconds - surveys[part].seconds
-            if cut > 0 and has_landmark(recordings[whole], surveys[whole].live, surveys[part].landmarks[0], cut):
-                yield whole, part
-
-
-def tell_of_crops(recordings: list[Any], surveys: list[Survey], originals: list[int]) -> None:
-    if crops := [row for row, first in enumerate(originals) if surveys[row].identity != surveys[first].identity]:
-        pairs = some((f"{recordings[originals[row]]} and {recordings[row]}" for row in crops), 1)
-        message = f"{pairs}: the same night, in part. Both stay in use, and splits and folds keep them together."
+def tell_of_changed_copies(recordings: list[Any], surveys: list[Survey], originals: list[int]) -> None:
+    if changed := [row for row, first in enumerate(originals) if surveys[row].identity != surveys[first].identity]:
+        pairs = some(f"{recordings[originals[row]]} and {recordings[row]}" for row in changed)
+        message = f"{pairs}: the same night, cut or processed. Both stay in use, on one side of any split."
         warnings.warn(message, InputWarning, stacklevel=3)
 
 

@@ -1,61 +1,97 @@
-"""Short stretches of one signal, by which a cropped copy of a recording is recognised without reading it all.
+"""Short descriptions of a night's course, which a filtered, resampled, inverted or cropped copy has too.
 
-They are taken at fixed times of day, so two exports of one night take the same ones. Only whether each sample rises
-or falls is kept, which survives a change of unit or gain.
+A signal's course is its amplitude over time, or its level where that carries the meaning. A landmark stands where the
+course strays furthest from its surroundings, so a copy has it in the same place however it was cut. It says whether the
+course rises or falls at each of 128 steps around that place.
 """
 
-import math
-import zlib
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from pysleep.io.channels.candidates import candidates
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.recordings.edf import Signal
 from pysleep.io.recordings.opening import Recording
 
-_SPACING_SECONDS = 2 * 3600
-_SAMPLES = 512
-# Once compressed. A flat line, mains hum or a calibration wave takes fewer, and is alike in different people.
-_FEWEST_BYTES = 48
+# Saved models hold landmarks, so a change to anything here keeps them from recognising their nights.
+LANDMARK = np.dtype([("second", "<f4"), ("rises", "<u2", 8)])
+_STEPS, _STEP_SECONDS = 128, 6
+_RATE = 2  # Hz, of a course
+_SMOOTHING_SECONDS, _SURROUNDING_SECONDS, _APART_SECONDS = 12, 60, 90
+_MEDIAN_SECONDS = 9  # removes a missed beat
+_MOST_SIGNALS = 4
+# A calibration wave or a run of regular apneas is alike in different people.
+_MOST_REPEATED, _LONGEST_REPEAT = 0.8, 32
+_LEAST_VALID = 0.9
 
 
-class Landmark(NamedTuple):
-    onset: float  # in seconds from the first sample
-    slopes: bytes  # compressed
+class _Reading(NamedTuple):
+    rate: int
+    # The amplitude is taken near rate / (2 * lag) Hz, in a band that the usual filters keep. 0 is for a level.
+    lag: int
 
 
-def find_landmarks(recording: Recording, live: Collection[int]) -> tuple[Landmark, ...]:
-    """Those of the best live channel, which an export with fewer channels is the likeliest to keep."""
-    header = recording.header
-    if (channel := _best_channel(recording, live)) is None:
-        return ()
-    time = header.start_time
-    clock = 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6 if time else 0
-    onsets = np.arange(-clock % _SPACING_SECONDS, header.duration, _SPACING_SECONDS).tolist()
-    found = [Landmark(onset, zlib.compress(_slopes(recording, channel, onset))) for onset in onsets]
-    return tuple(landmark for landmark in found if len(landmark.slopes) >= _FEWEST_BYTES)
+_FAST, _BREATHING, _LEVEL = _Reading(32, 2), _Reading(_RATE, 4), _Reading(_RATE, 0)
+# In the order in which an export with fewer channels is likely to keep them.
+_READINGS = {"eeg": _FAST, "ecg": _FAST, "ibi": _LEVEL, "spo2": _LEVEL}
+_READINGS |= {"airflow": _BREATHING, "thorax": _BREATHING, "abdomen": _BREATHING, "eog": _FAST, "emg": _FAST}
 
 
-def holds_landmark(recording: Recording, live: Collection[int], landmark: Landmark, delay: float) -> bool:
-    """Whether another recording's landmark is in this one, up to `delay` seconds after its onset there."""
-    channel = _best_channel(recording, live)
-    return channel is not None and zlib.decompress(landmark.slopes) in _slopes(
-        recording, channel, landmark.onset, delay
-    )
+def find_landmarks(recording: Recording, live: Collection[int]) -> np.ndarray:
+    """Those of the best channel of each of a few sources. It reads the whole night."""
+    found = [np.empty(0, LANDMARK)]
+    if recording.header.duration > _STEPS * _STEP_SECONDS and (chosen := _choose(recording, live)):
+        signals = {
+            name: Signal(channels[0], next(iter(channels[1:]), None), how.rate, step=name == "spo2")
+            for name, (channels, how) in chosen.items()
+        }
+        epochs = recording.read_epochs(signals, threads=1)
+        for name, (_, how) in chosen.items():
+            valid = np.repeat(epochs.valid[name], EPOCH_SECONDS * _RATE)
+            found.append(_landmarks(_course(epochs.signals[name].ravel(), how), valid))
+    return np.concatenate(found)
 
 
-def _best_channel(recording: Recording, live: Collection[int]) -> int | None:
-    ranked = candidates(recording.header.channels).values()
-    return next((option[0] for options in ranked for option in options if option[0] in live), None)
+def _choose(recording: Recording, live: Collection[int]) -> dict[str, tuple[tuple[int, ...], _Reading]]:
+    channels = recording.header.channels
+    ranked = candidates(channels)
+    chosen: dict[str, tuple[tuple[int, ...], _Reading]] = {}
+    for name, how in _READINGS.items():
+        if ranked[name] and len(chosen) < _MOST_SIGNALS:
+            chosen[name] = (min(ranked[name], key=lambda option: option[0] not in live), how)
+    if live and not chosen:
+        return {"other": ((min(live),), _FAST if channels[min(live)].rate >= _FAST.rate else _BREATHING)}
+    return chosen
 
 
-def _slopes(recording: Recording, channel: int, onset: float, more_seconds: float = 0) -> bytes:
-    rate = math.ceil(recording.header.channels[channel].rate)
-    second, skipped = divmod(round(onset * rate), rate)
-    count = _SAMPLES + math.ceil(more_seconds * rate)
-    stop = second + math.ceil((skipped + count) / rate)
-    seconds = recording.read_epochs({"": Signal(channel, rate=rate, step=True)}, 1, 1, second, stop)
-    samples = seconds.signals[""].ravel()[skipped : skipped + count]
-    return ((samples[1:] > samples[:-1]).view(np.int8) - (samples[1:] < samples[:-1])).tobytes()
+def _course(samples: np.ndarray, how: _Reading) -> np.ndarray:
+    from scipy import ndimage  # slow to import, and most scans do without it
+
+    window = np.hanning(_SMOOTHING_SECONDS * _RATE + 3)
+    if not (lag := how.lag):
+        return ndimage.convolve1d(ndimage.median_filter(samples, _MEDIAN_SECONDS * _RATE + 1), window)
+    power = np.square(np.pad(samples[2 * lag :] - 2 * samples[lag:-lag] + samples[: -2 * lag], lag))
+    # Neighbouring blocks share each sample, or it would matter where a copy's blocks happen to start.
+    blocks = power.reshape(-1, how.rate // _RATE)
+    late = np.linspace(0, 1, blocks.shape[1], endpoint=False, dtype=np.float32)
+    return np.sqrt(ndimage.convolve1d(blocks @ (1 - late) + np.roll(blocks @ late, 1), window))
+
+
+def _landmarks(course: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    from scipy import ndimage
+
+    departure = course - ndimage.uniform_filter1d(course, _SURROUNDING_SECONDS * _RATE + 1)
+    size = np.abs(departure)
+    is_furthest = size == ndimage.maximum_filter1d(size, 2 * _APART_SECONDS * _RATE + 1)
+    peaks = np.flatnonzero(is_furthest & (size > 1e-4 * np.abs(course)))
+    steps = (np.arange(_STEPS + 1) - _STEPS // 2) * _STEP_SECONDS * _RATE
+    peaks = peaks[(peaks + steps[0] >= 0) & (peaks + steps[-1] < len(course))]
+    around = peaks[:, None] + steps
+    rises = np.diff(course[around] * np.sign(departure[peaks, None])) > 0  # the sign undoes an inversion
+    repeated = np.max([(rises[:, lag:] == rises[:, :-lag]).mean(1) for lag in range(1, _LONGEST_REPEAT + 1)], 0)
+    telling = (repeated < _MOST_REPEATED) & (valid[around].mean(1) >= _LEAST_VALID)
+    found = np.empty(telling.sum(), LANDMARK)
+    found["second"], found["rises"] = peaks[telling] / _RATE, np.packbits(rises[telling], 1).view("<u2")
+    return found

@@ -1,9 +1,13 @@
 """Whose night a recording is, and from which site, going by its file name and folders."""
 
 import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+
+from pysleep.cohort.name_parts import FILLER, GROUP, NIGHT, OCCASION, PERSON, YEAR, people_in
+from pysleep.errors import InputError, InputWarning
 
 # Cohorts whose ids hold across all their folders: name, and a pattern for the start of the file name.
 _COHORTS = tuple(
@@ -23,50 +27,36 @@ _COHORTS = tuple(
     )
 )
 
-_NIGHT = r"(?:night|nite|nacht|nuit|noche|notte|visit|visite|session|ses|day|run|part|week|month|wave|exam)"
-_OCCASION = (
-    r"(?:base_?line|follow[-_ ]?up|fu|bl|pre|post|before|after|adaptation|habituation|screening|diagnostic|titration"
-    r"|cpap|placebo|drug|treatment|sham|stim|recovery|retest|repeat|nap|mslt|split(?:[-_ ]?night)?|copy)"
-)
-_YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])", r"[0-3]\d"
+_MONTH, _DAY = r"(?:0[1-9]|1[0-2])", r"[0-3]\d"
 # Bare digits are a date only with the year first: more patient numbers would pass for one otherwise.
 _DATE = (
-    rf"(?:{_YEAR}[-_.]?{_MONTH}[-_.]?{_DAY}|{_DAY}[-_.]{_DAY}[-_.]{_YEAR}|{_DAY}\.{_MONTH}\.\d\d"
-    rf"|{_DAY}-?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-?{_YEAR})"
+    rf"(?:{YEAR}[-_.]?{_MONTH}[-_.]?{_DAY}|{_DAY}[-_.]{_DAY}[-_.]{YEAR}|{_DAY}\.{_MONTH}\.\d\d"
+    rf"|{_DAY}-?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-?{YEAR})"
     r"(?:[-_ T]?\d\d[-_.h]?\d\d(?:[-_.m]?\d\d)?)?"
-)
-_FILLER = (
-    r"(?:psgs?|edfs?|bdfs?|i?eeg|raw|data|recordings?|records?|rec|signals?|sleep|export|traces|polysomnography"
-    r"|cropped|trimmed|filtered|resampled|cleaned)"
 )
 _BOUNDED = r"(?<![a-z0-9])(?:{})(?![a-z0-9])"
 
 _VISIT = re.compile(
-    rf"(?<![a-z]){_NIGHT}[-_ ]?(?P<number>\d\d?|one|two|three|[ab])(?![a-z0-9])"
+    rf"(?<![a-z]){NIGHT}[-_ ]?(?P<number>\d\d?|one|two|three|[ab])(?![a-z0-9])"
     r"|(?:(?<=\d)[-_ ]?|(?<=[a-z])[-_ ])(?:[nvt]|psg)(?P<short>\d)(?![a-z0-9])"
-    rf"|(?<![a-z]){_OCCASION}\d?(?![a-z0-9])|"
+    rf"|(?<![a-z]){OCCASION}\d?(?![a-z0-9])|"
     + _BOUNDED.format(rf"{_DATE}|(?:first|second|1st|2nd)[-_ ]?night")
     + r"|\(\d\)",
     re.IGNORECASE,
 )
-_FILLERS = re.compile(_BOUNDED.format(_FILLER), re.IGNORECASE)
+_FILLERS = re.compile(_BOUNDED.format(FILLER), re.IGNORECASE)
 _STRUCTURE = re.compile(
-    rf"[-_ ]*|(?:[nvt]|psg)\d|{_YEAR}(?:[-_]{_MONTH})?|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files"
-    rf"|{_NIGHT}s",
+    rf"[-_ ]*|(?:[nvt]|psg)\d|{YEAR}(?:[-_]{_MONTH})?|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files"
+    rf"|{NIGHT}s",
     re.IGNORECASE,
 )
-_SITE = re.compile(r"(?:site|cent(?:er|re)|lab|hospital|clinic|cohort|(?:sub)?group|batch)[-_ ]?[a-z]?\d*", re.I)
-_PERSON = re.compile(r"(?:sub|subj|subject|pat|patient|participant|person|proband|pt|id|vp|p)[-_ ]?\d+", re.I)
-_NAMED_PERSON = re.compile(rf"(?P<person>(?:.*[-_ .])?{_PERSON.pattern})(?:[-_ .](?:(?P<visit>\d\d?)|.+)|[a-d])", re.I)
-# An id of two digits or more that is no year, then a night's number, letter or condition.
-_ID = rf"[a-z]*[-_ ]?(?<!\d)(?!{_YEAR}(?!\d))\d{{2,}}"
-_ID_AND_NIGHT = re.compile(rf"(?P<person>{_ID})(?:[-_ .](?P<visit>\d)|[a-d]|(?:[-_ .][a-z]+)+)", re.IGNORECASE)
-# A hospital's long patient number, then anything but the three digits by which a study would number its people.
-_LONG_ID_AND_MORE = re.compile(r"(?P<person>[a-z]*\d{5,})[-_ .](?!\d{3}(?!\d))(?:(?P<visit>\d\d?)|.+)", re.IGNORECASE)
+_SITE = re.compile(rf"{GROUP}[-_ ]?[a-z]?\d*", re.I)
+_PERSON = re.compile(rf"{PERSON}[-_ ]?\d+", re.I)
 _BIDS = re.compile(r"(sub-[a-z0-9]+)(?:_ses-([a-z0-9]+))?(?:_[a-z]+-[a-z0-9+]+)*_(?:i?eeg|psg|emg)", re.IGNORECASE)
 
-# A bare word shared by more recordings than this names a study or a place, not a person.
-_MOST_NIGHTS = 14
+MORE_PEOPLE = "If the file names hold more people than `scan` saw, say where with subject_pattern=."
+# More nights than this under one guess are worth a look.
+_USUAL_NIGHTS = 4
 
 
 @dataclass(frozen=True)
@@ -77,16 +67,37 @@ class Name:
     cohort: str | None = None
 
 
-def read_names(paths: list[Path], root: Path) -> list[Name]:
-    """What each path says. Folders above `root` say nothing."""
-    names = [_read_name(path, root) for path in paths]
-    nights = Counter((name.site, name.person) for name in names)
-    return [
-        Name(path.stem, _site(_folders(path, root), root.name))
-        if nights[name.site, name.person] > _MOST_NIGHTS and not re.search(r"\d|^sub-", name.person)
-        else name
-        for path, name in zip(paths, names, strict=True)
-    ]
+def read_names(paths: list[Path], root: Path, tell: bool) -> list[Name]:
+    """What each path says. Folders above `root` say nothing. `tell` asks for a warning of a doubtful guess."""
+    known = {row: name for row, path in enumerate(paths) if (name := _by_layout(path, root))}
+    parts = {row: _naming_parts(path, root) for row, path in enumerate(paths) if row not in known}
+    known |= {row: _name(paths[row], root, paths[row].stem) for row in parts if not parts[row][0]}
+    parts = {row: own for row, own in parts.items() if own[0]}
+    people = people_in([text for text, _ in parts.values()], [folder for _, folder in parts.values()])
+    nights = Counter(person for person, _ in set(zip(people, parts.values(), strict=True)))
+    if tell and (doubtful := [person for person, count in nights.items() if count > _USUAL_NIGHTS]):
+        message = f"{nights[doubtful[0]]} recordings may all be of {doubtful[0]!r}, and stay together. {MORE_PEOPLE}"
+        warnings.warn(message, InputWarning, stacklevel=4)
+    for (row, (text, _)), person in zip(parts.items(), people, strict=True):
+        count = re.fullmatch(r"[-_ .]?(\d\d?)", text[len(person) :])
+        known[row] = _name(paths[row], root, person, count and count[1])
+    return [known[row] for row in range(len(paths))]
+
+
+def names_by_pattern(paths: list[Path], root: Path, pattern: str) -> list[Name]:
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, TypeError) as error:
+        raise InputError(f"subject_pattern={pattern!r} is not a regular expression: {error}") from None
+    if not compiled.groups:
+        raise InputError(f"subject_pattern={pattern!r} needs brackets around the person, as in r'(.+)_\\d'.")
+    names = []
+    for path in paths:
+        below = "/".join(path.parts[len(root.parts) :])
+        if not ((match := compiled.search(below)) and match[1]):
+            raise InputError(f"subject_pattern={pattern!r} finds no person in {below!r}.")
+        names.append(_name(path, root, match[1]))
+    return names
 
 
 def is_structure(folder: str) -> bool:
@@ -98,58 +109,48 @@ def is_isruc(path: Path) -> bool:
     return path.stem.isdigit() and (path.suffix.lower() == ".rec" or path.parent.name == path.stem)
 
 
-def _read_name(path: Path, root: Path) -> Name:
-    stem, folders = path.stem, _folders(path, root)
+def _name(path: Path, root: Path, person: str, visit: str | None = None) -> Name:
+    visits = map(_visit, [path.stem, *reversed(path.parent.parts[len(root.parts) :])])
+    return Name(person, _site(_folders(path, root), root.name, person), visit or next(filter(None, visits), None))
+
+
+def _by_layout(path: Path, root: Path) -> Name | None:
+    """In a cohort or a standard whose way of naming is known."""
+    stem = path.stem
     for cohort, pattern in _COHORTS:
         if match := pattern.fullmatch(stem):
             person = match["person"]
-            return Name(person, _site(folders, cohort, person), match.groupdict().get("visit"), cohort)
-    person, visit = _by_layout(path) or _by_habit(stem, folders, root)
-    visits_above = (_visit(folder) for folder in reversed(path.parent.parts[len(root.parts) :]))
-    return Name(person, _site(folders, root.name, person), visit or next(filter(None, visits_above), None))
-
-
-def _by_layout(path: Path) -> tuple[str, str | None] | None:
-    """The person and visit in layouts whose ids hold only within one data set."""
-    stem = path.stem
+            return Name(person, _site(_folders(path, root), cohort, person), match.groupdict().get("visit"), cohort)
     if match := _BIDS.fullmatch(stem):
-        return match[1], match[2]
+        return _name(path, root, match[1], match[2])
     if is_isruc(path) and path.parent.name == stem:
         # Subgroup II keeps a person's two sessions as 7/1/1.rec and 7/2/2.rec.
         above = path.parent.parent
         is_session = above.name.isdigit() and stem in ("1", "2") and not (above / "3").exists()
-        return (above.name, stem) if is_session else (stem, None)
+        return _name(path, root, above.name, stem) if is_session else _name(path, root, stem)
     if path.parent.name == "Sleep_Data" and re.fullmatch(r"\d+_\d+", stem):  # NCH: patient, then study
-        return stem.split("_")[0], None
+        return _name(path, root, stem.split("_")[0])
     return None
 
 
-def _by_habit(stem: str, folders: list[str], root: Path) -> tuple[str, str | None]:
-    """The person and visit, by the ways in which people tend to name files."""
-    visit = _visit(stem)
+def _naming_parts(path: Path, root: Path) -> tuple[str, str | None]:
+    """The text, if any, that names the person, less dates and words for nights; and a folder that may be theirs."""
+    stem, folders = path.stem, _folders(path, root)
     rest = _tidy(_FILLERS.sub("", _VISIT.sub("", stem)))
     # The folder scanned may be one person's, unless the files in it name their own.
     for folder in reversed(folders[-2:] or ([] if _PERSON.match(rest) else [root.name])):
         if _PERSON.fullmatch(folder) or re.fullmatch(r"sub-[a-zA-Z0-9]+", folder):
-            return folder, visit
+            return folder, None
     nearest = folders[-1] if folders and not _SITE.fullmatch(re.split("[-_ ]", folders[-1])[0]) else None
-    is_count = re.fullmatch(rf"{_FILLER}\d", rest, re.IGNORECASE) or (
-        nearest
-        and re.fullmatch(_ID, nearest, re.IGNORECASE)
-        and re.fullmatch(r"[a-z]*[-_ ]?\d|\D+", rest, re.IGNORECASE)
-    )
+    is_in_numbered_folder = nearest and re.fullmatch(r"[a-z]*[-_ ]?\d{2,}", nearest, re.IGNORECASE)
+    is_count = re.fullmatch(rf"{FILLER}\d" + (r"|[a-z]*[-_ ]?\d|\D+" if is_in_numbered_folder else ""), rest, re.I)
     if not rest or is_count:  # night1.edf, psg.edf or S01/2.edf: only a folder can name the person
-        return nearest or stem, visit
+        return nearest or "", None
     if _SITE.fullmatch(rest):
-        return stem, None
-    if nearest and nearest[-1].isdigit() and re.fullmatch(rf"{re.escape(nearest)}[-_ .](\d|[a-z]+)", rest, re.I):
-        return nearest, visit  # s1/s1_2.edf
-    match = _NAMED_PERSON.fullmatch(rest) or _ID_AND_NIGHT.fullmatch(rest) or _LONG_ID_AND_MORE.fullmatch(rest)
-    if match and not _SITE.fullmatch(match[1]):
-        return match["person"], visit or match["visit"]
+        return "", None
     # In rec_001 the first word is a part of the id.
-    lead = re.match(rf"{_FILLER}[-_ .]+", stem, re.IGNORECASE)
-    return (lead[0] if lead and rest.isdigit() else "") + rest, visit
+    lead = re.match(rf"{FILLER}[-_ .]+", stem, re.IGNORECASE)
+    return (lead[0] if lead and rest.isdigit() else "") + rest, nearest
 
 
 def _tidy(text: str) -> str:

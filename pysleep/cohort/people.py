@@ -11,7 +11,7 @@ import pandas as pd
 
 from pysleep.cohort.columns import FINDINGS, fill, is_scanned, set_aside, texts
 from pysleep.cohort.metadata import Night, find_column, join_sheet, read_sheet
-from pysleep.cohort.naming import read_names
+from pysleep.cohort.naming import names_by_pattern, read_names
 from pysleep.cohort.person_ids import participants_ids
 from pysleep.cohort.subjects import guess_subjects, settle_subjects
 from pysleep.errors import InputError, InputWarning
@@ -26,14 +26,30 @@ def add_people(
     metadata: Any,
     metadata_key: str | None,
     subject: str | None,
+    subject_pattern: str | None,
 ) -> None:
     """Fill in subject and site, and add the sheets' columns. `folders` has the folder searched for each night."""
     given = texts(table, "subject")
     sites = texts(table, "site")
-    if is_scanned(table) and all(given) and all(sites) and metadata is None and subject is None:
+    if (
+        is_scanned(table)
+        and all(given)
+        and all(sites)
+        and metadata is None
+        and subject is None
+        and subject_pattern is None
+    ):
         return
+    if subject is not None and subject_pattern is not None:
+        raise InputError("Give either subject= or subject_pattern=, not both.")
     paths, root = _locate(table["path"].tolist(), folders)
-    names = [replace(name, site=site or name.site) for name, site in zip(read_names(paths, root), sites, strict=True)]
+    if subject_pattern is None:
+        names = read_names(paths, root, tell=not all(given) and subject is None)
+    else:
+        names = names_by_pattern(paths, root, subject_pattern)
+        given = [name.person for name in names]
+        table["subject"] = given
+    names = [replace(name, site=site or name.site) for name, site in zip(names, sites, strict=True)]
     guessed = guess_subjects(names, [path.stem for path in paths], originals)
     nights = [
         Night(path, name, known or guess, is_guess=known is None)

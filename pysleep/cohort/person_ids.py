@@ -14,6 +14,11 @@ from pysleep.tables.rows import column_key, is_missing, read_tables
 _PERSON_COLUMN = re.compile(r"pid|person|individual|(person|individual|participant|pat(ient)?|subj(ect)?)[-_]?id")
 
 
+def id_key(text: str) -> str:
+    """The same for `S-007` and `s7`: a spreadsheet drops leading zeros, and typists differ in case and separators."""
+    return "-".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\d\s._-]+", text.casefold())) or text
+
+
 def person_ids(table: pd.DataFrame) -> dict[str, list[str | None]]:
     """Each such column's cells, whatever their letter case. An unknown one is None."""
     return {

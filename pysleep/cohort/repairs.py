@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import PurePath
 
@@ -11,6 +11,7 @@ from pysleep.cohort.wording import some
 _FILE_AND_REPAIR = re.compile(r"(.+?): (.+)", re.DOTALL)
 # What differs between nights with the same repair: numbers, and the tail that counts further instances.
 _PARTICULARS = re.compile(r" and \d+ more(, [^;]* in all)?|(?<![\w.])-?\d[\d.e+-]*")
+_NAMED = re.compile(r"""(?<!\w)(['"]).*?\1|\S*[/\\]\S*""")  # a quoted annotation, or a path
 
 
 def tell_repairs(repairs: Iterable[tuple[str, type[Warning]]]) -> None:
@@ -25,3 +26,10 @@ def tell_repairs(repairs: Iterable[tuple[str, type[Warning]]]) -> None:
         names = some(PurePath(file).name for file in others)
         more = f" (likewise in {len(others)} more: {names})" if others else ""
         warnings.warn(messages[first] + more, category, stacklevel=3)
+
+
+def repair_kinds(messages: Iterable[str]) -> Counter[str]:
+    """How many files needed each kind of repair, in words that hold nothing of any one file."""
+    parts = (match.groups() for match in map(_FILE_AND_REPAIR.fullmatch, messages) if match)
+    kinds = dict.fromkeys((file, _PARTICULARS.sub("…", _NAMED.sub("…", repair))) for file, repair in parts)
+    return Counter(kind for _, kind in kinds)

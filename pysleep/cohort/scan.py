@@ -10,8 +10,9 @@ import pandas as pd
 
 from pysleep.cohort import labels
 from pysleep.cohort.columns import COLUMNS, FINDINGS, as_text, is_scanned, set_aside, texts
-from pysleep.cohort.copies import find_originals, mark_duplicates, tell_of_crops
+from pysleep.cohort.copies import find_originals, mark_duplicates, tell_of_changed_copies
 from pysleep.cohort.discovery import gather
+from pysleep.cohort.landmark_store import is_quick_to_read
 from pysleep.cohort.people import add_people
 from pysleep.cohort.person_ids import add_id_suffix, tell_of_shared_ids
 from pysleep.cohort.repairs import tell_repairs
@@ -35,6 +36,7 @@ def scan(
     *,
     modalities: Iterable[Modality | str] = (),
     subject: str | None = None,
+    subject_pattern: str | None = None,
     id_suffix: str | None = None,
     metadata_key: str | None = None,
     stage_codes: Any = None,
@@ -51,6 +53,7 @@ def scan(
             several leads.
         modalities: Your own modalities, whose channels are then looked for too.
         subject: The column that names the person, where the file names do not.
+        subject_pattern: A regular expression whose first group is the person, in the path below the folder.
         id_suffix: Text to add to every person's id, so that none equals one of another cohort by chance.
         metadata_key: The sheet's column to join by. By default it is found from the values.
         stage_codes: The table for hypnograms of bare integers, such as "nsrr"; or {site: table}.
@@ -72,12 +75,13 @@ def scan(
 
     recordings = table["path"].tolist()
     surveys = _survey_all(recordings, progress)
-    originals = find_originals(recordings, surveys)
-    if is_new := not is_scanned(table):
+    is_new = not is_scanned(table)
+    originals = find_originals(recordings, surveys, is_new and is_quick_to_read(surveys))  # a split always reads all
+    if is_new:
         tell_repairs((repair, InputWarning) for night in surveys for repair in night.repairs)
-        tell_of_crops(recordings, surveys, originals)
+        tell_of_changed_copies(recordings, surveys, originals)
         table = set_aside(table, _measurements(table, surveys, SOURCES))
-    add_people(table, folders, originals, metadata, metadata_key, subject)
+    add_people(table, folders, originals, metadata, metadata_key, subject, subject_pattern)
     if is_new:
         tell_of_shared_ids(table)
     if id_suffix:

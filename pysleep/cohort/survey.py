@@ -1,16 +1,14 @@
 """What one night's files hold. Every verb scans its data, so the answers are remembered until a file changes."""
 
-import datetime
 import math
 import warnings
 from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pysleep.cohort.landmarks import Landmark, find_landmarks, holds_landmark
 from pysleep.cohort.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning
 from pysleep.hypnogram import STAGES
@@ -23,18 +21,15 @@ from pysleep.io.recordings.opening import in_memory, open_recording, source_file
 _Result = TypeVar("_Result")
 _FEWEST_CLASSES = ("W", "NREM", "REM")  # that any target has
 _REMEMBERED = 65_536
-_WITHHELD_DATE = datetime.date(1985, 1, 1)  # what an export writes in its place
 
 
 @dataclass(frozen=True)
 class Survey:
     channels: tuple[Channel, ...] = ()
     seconds: float = math.nan
-    start: Hashable = None
     live: frozenset[int] = frozenset()
     identity: Hashable | None = None
     """Equal for two copies of a recording. It is no proof: `content` is."""
-    landmarks: tuple[Landmark, ...] = ()
     repairs: tuple[str, ...] = ()
     problem: str | None = None
 
@@ -44,15 +39,20 @@ def _stamp(file: Any) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
+def stamps(recording: Any) -> Hashable:
+    """Different once any of a recording's files has changed."""
+    return tuple(map(_stamp, source_files(recording)))
+
+
+def remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """Remember a function of a recording. One in memory can change unseen, so it is always looked at afresh."""
-    cached = lru_cache(_REMEMBERED)(lambda stamps, *arguments: function(*arguments))
+    cached = lru_cache(_REMEMBERED)(lambda _version, *arguments: function(*arguments))
 
     @wraps(function)
     def call(recording: Any, *arguments: Hashable) -> _Result:
         if in_memory(recording):
             return function(recording, *arguments)
-        return cached(tuple(map(_stamp, source_files(recording))), recording, *arguments)
+        return cached(stamps(recording), recording, *arguments)
 
     return call
 
@@ -66,13 +66,12 @@ def survey(recording: Any) -> Survey:
         return Survey(problem=_cause(error))
 
 
-@_remembered
+@remembered
 def _survey(source: Any) -> Survey:
     with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
         recording = open_recording(source)
-    with _quietly():
+    with quietly():
         header, sample = recording.header, sample_recording(recording)
-        landmarks = find_landmarks(recording, sample.live)
     problem = None
     if not header.channels:
         problem = f"{recording.name} holds annotations and no signals"
@@ -81,8 +80,7 @@ def _survey(source: Any) -> Survey:
     # With no samples to go by, only the very same file is a copy.
     identity = sample.fingerprint or (id(source) if in_memory(source) else Path(source).resolve())
     repairs = tuple(str(warning.message) for warning in caught if warning.category is InputWarning)
-    start = header.start_date or _WITHHELD_DATE, header.start_time
-    return Survey(tuple(header.channels), header.duration, start, sample.live, identity, landmarks, repairs, problem)
+    return Survey(tuple(header.channels), header.duration, sample.live, identity, repairs, problem)
 
 
 def content(recording: Any) -> Hashable:
@@ -93,24 +91,17 @@ def content(recording: Any) -> Hashable:
         return object()
 
 
-@_remembered
+@remembered
 def _content(source: Any) -> bytes:
-    with _quietly():
+    with quietly():
         return digest_recording(open_recording(source))
 
 
-@_remembered
-def has_landmark(source: Any, live: frozenset[int], landmark: Landmark, delay: float) -> bool:
-    with _quietly(), suppress(InputError, OSError):
-        return holds_landmark(open_recording(source), live, landmark, delay)
-    return False
-
-
-@_remembered
+@remembered
 def holds_stages(path: str, records: int | None) -> bool:
     """Whether an EDF+ recording has its stages among its own annotations, in so many records or in all."""
     try:
-        with _quietly():
+        with quietly():
             texts = {annotation.text for annotation in read_annotations(path, records)}
     except InputError:  # WFDB
         return False
@@ -126,15 +117,15 @@ def hypnogram_problem(recording: Any, settings: dict[str, str | None]) -> str | 
         return _cause(error)
 
 
-@_remembered
+@remembered
 def _hypnogram_problem(recording: Any, settings: tuple[tuple[str, str | None], ...], _version: Hashable) -> str | None:
     night = {"path": recording, **dict(settings)}
-    with _quietly():
+    with quietly():
         stages = night_hypnogram(night, _FEWEST_CLASSES).stages
     return None if (stages >= 0).any() else f"{night['hypnogram']} scores no epoch of this recording"
 
 
-def _quietly() -> AbstractContextManager[object]:
+def quietly() -> AbstractContextManager[object]:
     """What reading has to warn of is told when the night is used."""
     return warnings.catch_warnings(action="ignore", category=InputWarning)
 

@@ -14,11 +14,11 @@ import pandas as pd
 from joblib import cpu_count
 from rich.filesize import decimal
 
+from pysleep.cache_folder import cache_folder, cache_info, clear_cache, make_room
 from pysleep.cohort.repairs import tell_repairs
 from pysleep.cohort.scan import row_overrides
 from pysleep.cohort.workers import in_workers
 from pysleep.data.cache_entry import Entry, Outcome, Reading, describe, fill, find_entry
-from pysleep.data.cache_folder import cache_folder, cache_info, clear_cache, make_room
 from pysleep.data.night_file import Summary, map_night, night_bytes
 from pysleep.data.normaliser import Track
 from pysleep.errors import InputError, SkippedNightWarning

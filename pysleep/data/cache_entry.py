@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock, Timeout
 
-from pysleep.data.cache_folder import unwritable
+from pysleep.cache_folder import unwritable
 from pysleep.data.night_file import Summary, read_summary, write_night
 from pysleep.data.normaliser import make_tracks
 from pysleep.errors import InputError

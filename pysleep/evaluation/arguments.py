@@ -97,7 +97,7 @@ class Arguments:
             model = load(model, self.device)
         if not isinstance(model, Model):
             raise InputError(f"{name} must be a model or its folder, and is a {type(model).__name__}.")
-        return model
+        return model.with_precision(None if self.precision == "auto" else self.precision)
 
 
 def takes(

@@ -56,13 +56,13 @@ def compare_predictors(
         "modalities": list(fitted.head.modalities),
         "fusion": fitted.head.fusion.kind,
         "protocol": "a test set" if len(planned) == 1 else f"{len(planned)} folds by {by}",
-        "train_subjects": round(np.mean([len(cohort.subjects(split.train)) for split in splits])),
-        "test_subjects": len(cohort.subjects(tested)),
+        "train_subjects": round(np.mean([cohort.people(split.train) for split in splits])),
+        "test_subjects": cohort.people(tested),
         "seen_test_subjects": cohort.seen_by(model, tested),
         **{name: getattr(given, name) for name in ("label_fraction", "lookahead", "trim_wake", "seed")},
     }
     return Report(
-        model=model.with_head(fitted.head, cohort.subjects(trained_on), fitted.network),
+        model=model.with_head(fitted.head, cohort.nights.iloc[trained_on], fitted.network),
         setup=setup,
         outcome=outcomes["model"],
         scores={name: outcome.scores for name, outcome in outcomes.items()},

@@ -87,7 +87,7 @@ def run_points(
                 scores = known[key] = Outcome(cohort.labelled, predictions, cohort.given.trim_wake).scores
             low, high = interval(scores[first]) or (np.nan, np.nan)
             row = {name: getattr(point, name) for name in _SETTINGS}
-            row["train_subjects"] = np.mean([len(cohort.subjects(train)) for train, _ in splits])
+            row["train_subjects"] = np.mean([cohort.people(train) for train, _ in splits])
             rows.append(row | {"low": low, "high": high} | {name: values[0] for name, values in scores.items()})
             advance(f"{point.curve}: {point.setting}")
     return pd.DataFrame(rows, columns=None if rows else _SETTINGS)

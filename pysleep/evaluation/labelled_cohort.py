@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pysleep.cohort.naming import MORE_PEOPLE
 from pysleep.cohort.scan import scan
-from pysleep.cohort.split import require_separate, subject_groups
+from pysleep.cohort.ties import subject_groups
 from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.data.normaliser import Track
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
@@ -33,10 +34,10 @@ class LabelledCohort:
         nights = pd.concat(sides, ignore_index=True)
         self.task, labels, self.notes = read_target(nights, target)
         self._check_options()
-        nights = nights.assign(_row=nights.index, _person=subject_groups(nights), _test=nights.index >= len(sides[0]))
+        is_test = nights.index >= len(sides[0])
+        nights = nights.assign(_row=nights.index, _person=subject_groups(nights, is_test), _test=is_test)
         self.has_test = test is not None
         nights["_place"] = np.concatenate([np.arange(len(side)) for side in sides])
-        require_separate(nights, nights["_test"].to_numpy())
         self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no usable label")
 
         self.prepared = prepare_cache(self.nights, model.rates, given.cache)
@@ -118,17 +119,14 @@ class LabelledCohort:
             folder=self.scratch,
         )
 
-    def subjects(self, nights: np.ndarray) -> list[str]:
-        return self.nights["subject"].iloc[nights].unique().tolist()
-
     def seen_by(self, model: Model, nights: np.ndarray) -> int:
-        """How many of these nights' subjects trained the model. `scan` may have put the site before an id, or not."""
-        seen = set()
-        for subject, site in self.nights[["subject", "site"]].iloc[nights].itertuples(index=False):
-            bare = subject.removeprefix(f"{site}:")
-            if model.seen([bare, f"{site}:{bare}"]):
-                seen.add(subject)
-        return len(seen)
+        """How many of these nights' people trained the model, under these ids or others."""
+        person = self.labelled.person
+        theirs = np.isin(person, person[nights])
+        return len(set(person[theirs][model.subjects.knows(self.nights[theirs])]))
+
+    def people(self, nights: np.ndarray) -> int:
+        return len(set(self.labelled.person[nights]))
 
     def _check_options(self) -> None:
         given, kind = self.given, self.task.kind
@@ -166,7 +164,7 @@ class LabelledCohort:
             if nights["_test"].nunique() < 2:
                 raise InputError(f"No {'training' if nights['_test'].any() else 'test'} night is left.")
         elif (people := len(set(labelled.person))) < (2 if folds is None or folds == "site" else int(folds)):
-            raise InputError(f"Too few subjects to split: {people}. Give more, fewer folds=, or a test= set.")
+            raise InputError(f"Too few subjects to split: {people}. Give fewer folds=, or a test= set. {MORE_PEOPLE}")
         elif folds == "site" and (nights["site"].isna().any() or nights["site"].nunique() < 2):
             raise InputError("folds='site' needs a site for every night, and at least two sites.")
         else:

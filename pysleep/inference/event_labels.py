@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,10 @@ _BREATHING_EVENT = re.compile("(?:a|hypo)pno?ea", re.IGNORECASE)
 _WORD_EDGE = r"(?:(?<![a-z])|(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"  # also inside ObstructiveApnea
 _NOT_DENIED = r"(?<!\bno)(?<!\bno[ _-])(?<!\bno[nt])(?<!\bno[nt][ _-])"
 _OVERLAP_SECONDS = 5
-_PLUS_AT = 195  # where an EDF or BDF header has the "+" of a file that can hold annotations
 
 
 class EventReader:
-    """Reads one kind of event night by night, and keeps what the cohort shows about which nights were scored."""
+    """Reads one kind of event night by night, and counts what it meets."""
 
     def __init__(self, name: str) -> None:
         spellings = [_any_spelling(part) for part in name.split("|")]
@@ -32,10 +30,10 @@ class EventReader:
         self._is_breathing = bool(_BREATHING_EVENT.search(name))
         self.matched: set[str] = set()
         self.nights_with: Counter[str] = Counter()  # each annotation
-        self._is_scored: dict[int, bool] = {}
-        self._kept_in: dict[int, tuple[object, ...]] = {}
+        self.unscored = 0  # nights
 
-    def read(self, night: int, row: dict[str, Any]) -> np.ndarray:
+    def read(self, row: dict[str, Any]) -> np.ndarray | None:
+        """None for a night with no sign that this event was scored."""
         files = [row["event_file"]] if "event_file" in row else [row["path"], row.get("hypnogram", row["path"])]
         header, hypnogram = open_recording(row["path"]).header, row.get("hypnogram")
         placing = [row.get(key) for key in ("stage_codes", "stage_column", "stage_start")]
@@ -47,27 +45,12 @@ class EventReader:
         self.matched.update(matched)
         # A night scored for one kind of breathing event was scored for the others.
         has_related = self._is_breathing and any(map(_BREATHING_EVENT.search, texts))
-        self._is_scored[night] = "event_file" in row or bool(matched) or has_related
-        self._kept_in[night] = _kept_in(row)
+        if not ("event_file" in row or matched or has_related):
+            self.unscored += 1
+            return None
         events = events[events["name"].isin(matched).to_numpy()]
         epochs = int(round(header.duration, 6) // EPOCH_SECONDS)
         return mark_epochs(events["onset"].to_numpy(float), events["duration"].fillna(0).to_numpy(float), epochs)
-
-    def blank_nights(self, is_healthy: np.ndarray) -> tuple[list[int], list[int]]:
-        """Of the nights with no sign of these annotations: those that had no event, and those that are unknown.
-
-        Their files look alike. But a healthy person's night can well be free of apneas. It is believed if, among the
-        nights kept in the same way, most healthy ones show them and all the others do.
-        """
-        blank = [night for night, is_scored in self._is_scored.items() if not is_scored]
-        counts = Counter((kept, is_healthy[night], self._is_scored[night]) for night, kept in self._kept_in.items())
-
-        def is_believed(night: int) -> bool:
-            kept = self._kept_in[night]
-            is_any_unscored = counts[kept, False, False] > 0
-            return self._is_breathing and not is_any_unscored and counts[kept, True, True] > counts[kept, True, False]
-
-        return [night for night in blank if is_believed(night)], [night for night in blank if not is_believed(night)]
 
 
 def mark_epochs(onsets: np.ndarray, durations: np.ndarray, epochs: int) -> np.ndarray:
@@ -85,12 +68,3 @@ def _any_spelling(name: str) -> str:
     """A pattern for a name's words, however they are joined, with British or American apneas."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", name).split()
     return re.sub("pno?ea", "pno?ea", r"[\s_-]*".join(map(re.escape, words)), flags=re.IGNORECASE)
-
-
-def _kept_in(row: dict[str, Any]) -> tuple[object, ...]:
-    """The site, and the kinds of file that could hold a night's events."""
-    is_plus = False
-    if isinstance(row["path"], str):
-        with Path(row["path"]).open("rb") as file:
-            is_plus = file.read(_PLUS_AT + 1)[_PLUS_AT:] == b"+"
-    return row.get("site"), is_plus, Path(str(row.get("event_file", row.get("hypnogram", "")))).suffix.lower()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -154,9 +155,9 @@ class Model:
         """This model, computing its features in "fp32" or "bf16". None changes nothing."""
         return self if precision is None else replace(self, precision=precision)
 
-    def with_head(self, head: Head, subjects: Iterable[str] = (), network: Recipe | None = None) -> "Model":
-        """This model with a head that was fitted on `subjects`, and with the fine-tuned `network` if there is one."""
-        seen = self.subjects.including(subjects)
+    def with_head(self, head: Head, nights: pd.DataFrame | None = None, network: Recipe | None = None) -> "Model":
+        """This model with a head that was fitted on `nights`, and with the fine-tuned `network` if there is one."""
+        seen = self.subjects if nights is None else self.subjects.including(nights)
         return replace(self, network=network or self.network, head=head.cpu().eval(), subjects=seen)
 
     def seen(self, subjects: Iterable[str]) -> int:

@@ -33,7 +33,7 @@ def write_model(folder: Path, network: Recipe, head: Head | None, subjects: Seen
         "config": asdict(network.config),
         "preprocessing": _preprocessing(network),
         "head": head and {"task": asdict(head.task), "modalities": head.modalities, "fusion": head.fusion.kind},
-        "subjects": {"salt": subjects.salt, "hashes": sorted(subjects.hashes)},
+        "subjects": subjects.to_json(),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     try:
@@ -64,8 +64,7 @@ def read_model(folder: Path) -> tuple[Recipe, Head | None, SeenSubjects]:
     if _digest(description["preprocessing"]) != _digest(_preprocessing(network)):
         raise InputError(f"{folder} needs preprocessing that this version of pysleep does not do.")
     _joined(network, head).eval().load_state_dict(load(weights), assign=True)
-    subjects = description["subjects"]
-    return network, head, SeenSubjects(subjects["salt"], frozenset(subjects["hashes"]))
+    return network, head, SeenSubjects.from_json(description["subjects"])
 
 
 def _read_description(folder: Path) -> dict[str, Any]:

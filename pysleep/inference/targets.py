@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pysleep.cohort.manifest import night_hypnogram
-from pysleep.cohort.repairs import tell_repairs
+from pysleep.cohort.repairs import repair_kinds, tell_repairs
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.hypnogram import STAGES
 from pysleep.inference.event_labels import EventReader
@@ -50,27 +50,27 @@ def read_target(nights: pd.DataFrame, target: str | Sequence[str]) -> Target:
 
 
 def _read_stages(nights: pd.DataFrame, classes: tuple[str, ...]) -> Target:
-    def read(_: int, row: dict[str, Any]) -> np.ndarray | None:
+    def read(row: dict[str, Any]) -> np.ndarray | None:
         if "hypnogram" not in row:
             return None
         stages = night_hypnogram(row, classes).stages
         return np.where(stages >= 0, stages, np.nan)
 
-    labels = _each_night(nights, read)
+    labels, notes = _each_night(nights, read)
     if not any(map(len, labels)):
         raise InputError(
             "No night has a hypnogram. Name the files in a `hypnogram` column; `scan` shows what was found."
         )
     everything = np.concatenate(labels)
     if absent := [name for code, name in enumerate(classes) if not (everything == code).any()]:
-        message = f"No epoch of the whole cohort is scored {' or '.join(absent)}. Are its stage_codes right?"
-        warnings.warn(message, InputWarning, stacklevel=4)
-    return Target(Task("stage", (Output("stage", classes),)), labels, [])
+        notes.append(f"No epoch of the whole cohort is scored {' or '.join(absent)}. Are its stage_codes right?")
+        warnings.warn(notes[-1], InputWarning, stacklevel=4)
+    return Target(Task("stage", (Output("stage", classes),)), labels, notes)
 
 
 def _read_event(nights: pd.DataFrame, name: str) -> Target:
     reader = EventReader(name)
-    labels = _each_night(nights, reader.read)
+    labels, notes = _each_night(nights, reader.read)
     if not reader.matched:
         # The commonest, since a note that one night alone has may be about the patient.
         found = ", ".join(repr(text) for text, _ in reader.nights_with.most_common(12)) or "none"
@@ -78,35 +78,31 @@ def _read_event(nights: pd.DataFrame, name: str) -> Target:
             f"No night has an annotation called {name!r}. The annotations found: {found}. "
             "If the events are in files of their own, name those in an `event_file` column."
         )
-    notes = [f"{len(reader.matched)} different annotations count as {name}."] if len(reader.matched) > 1 else []
-
-    diagnoses = nights.reindex(columns=["osa"])["osa"].astype("string").str.strip().str.casefold()
-    without, unknown = reader.blank_nights(diagnoses.str.fullmatch(_NEGATIVE.pattern, na=False).to_numpy(bool))
-    if without:
-        notes.append(f"Nights of people without OSA that have no {name}, and count as all no: {len(without)}.")
-    if unknown:
+    if len(reader.matched) > 1:
+        notes.append(f"{len(reader.matched)} different annotations count as {name}.")
+    if reader.unscored:
         notes.append(
-            f"Nights with no {name} and no sign that it was scored: {len(unknown)}. Leaving out those that were "
+            f"Nights with no {name} and no sign that it was scored: {reader.unscored}. Leaving out those that were "
             "scored favours the ill: name their files in an `event_file` column, and they count as all no."
         )
         warnings.warn(notes[-1], InputWarning, stacklevel=4)
-    for night in unknown:
-        labels[night] = labels[night][:0]
     return Target(Task("event", (Output(name, ("no", "yes")),)), labels, notes)
 
 
-def _each_night(nights: pd.DataFrame, read: Callable[[int, dict[str, Any]], np.ndarray | None]) -> list[np.ndarray]:
-    """A night whose annotations cannot be read has no labels. That is an error only if it leaves none at all."""
+def _each_night(
+    nights: pd.DataFrame, read: Callable[[dict[str, Any]], np.ndarray | None]
+) -> tuple[list[np.ndarray], list[str]]:
+    """The labels, and notes for the report. A night that cannot be read has none; if all are so, that is an error."""
     labels, errors = [], []
     with (
         warnings.catch_warnings(record=True, action="always") as repairs,
         progress_bar("Reading labels", len(nights), show=len(nights) > 100) as advance,
     ):
-        for night, (_, row) in enumerate(nights.iterrows()):
+        for _, row in nights.iterrows():
             try:
                 if pd.notna(row.get("problem")):
                     raise InputError(f"{row['path']}: " + row["problem"].removeprefix(f"{row['path']}: "))
-                values = read(night, {str(name): cell for name, cell in row.dropna().items()})
+                values = read({str(name): cell for name, cell in row.dropna().items()})
             except InputError as error:
                 values = None
                 errors.append(error)
@@ -117,7 +113,11 @@ def _each_night(nights: pd.DataFrame, read: Callable[[int, dict[str, Any]], np.n
         raise errors[0]
     for problem in errors:
         warnings.warn(f"Left out: {problem}", SkippedNightWarning, stacklevel=2)
-    return labels
+    kinds = repair_kinds(str(each.message) for each in repairs if issubclass(each.category, InputWarning))
+    notes = [f"In the scoring of {count} of {len(nights)} nights: {kind}." for kind, count in kinds.items()]
+    if errors:
+        notes.append(f"{len(errors)} of {len(nights)} nights or their scoring could not be read.")
+    return labels, notes
 
 
 def _read_column(nights: pd.DataFrame, name: str) -> tuple[Output, np.ndarray]:

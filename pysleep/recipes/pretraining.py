@@ -8,10 +8,12 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from safetensors.torch import save
 
-from pysleep.cohort.split import subject_groups
+from pysleep.cohort.folds import dealing_order
+from pysleep.cohort.ties import subject_groups
 from pysleep.data.cache import Prepared
 from pysleep.data.windows import WindowSampler
 from pysleep.errors import InputError
@@ -89,8 +91,8 @@ class Pretraining:
         return int(0.85 * torch.cuda.get_device_properties(self.device).total_memory - weights) // per_window
 
     @property
-    def subjects(self) -> list[str]:
-        return list(self.prepared.nights["subject"][~self.held_out])
+    def training_nights(self) -> pd.DataFrame:
+        return self.prepared.nights[~self.held_out]
 
     def cohort_digest(self) -> str:
         people = self.prepared.nights[["subject", "site", "age", "sex"]].to_csv(index=False)
@@ -133,7 +135,7 @@ def _held_out_nights(prepared: Prepared, usable: Mapping[str, np.ndarray], confi
     groups = subject_groups(prepared.nights)
     people = np.unique(groups)
     count = min(math.ceil(config.held_out_fraction * len(people)), len(people) - 1)
-    held_out = np.isin(groups, np.random.default_rng(config.seed).permutation(people)[:count])
+    held_out = np.isin(groups, dealing_order(groups, [], config.seed)[:count])
     needed = _sharing_a_night(usable, held_out) - _sharing_a_night(usable, ~held_out)
     return held_out & (len(people) >= FEWEST_PEOPLE_TO_HOLD_OUT and not needed)
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pysleep import InputError, InputWarning, scan, split
-from pysleep.cohort.split import require_separate, subject_groups
+from pysleep.cohort.ties import subject_groups
 from tests.cohort.mock_folders import write_folder, write_night
 
 
@@ -66,12 +66,12 @@ def test_ids_of_two_cohorts_clash_until_one_has_a_suffix(tmp_path, names, column
 
     train, test, is_test = scan(cohort("a", "1 2")), cohort("b", names), np.arange(4) >= 2
     with pytest.raises(InputError, match=f"2 of the test subjects.*both sides have the {column}.*id_suffix"):
-        require_separate(pd.concat([train, scan(test)]), is_test)
+        subject_groups(pd.concat([train, scan(test)]), is_test)
     apart = scan(scan(test, id_suffix="_b"))
     assert list(apart["pid"]) == ["1_b", "2_b"]
-    require_separate(pd.concat([train, apart]), is_test)
+    subject_groups(pd.concat([train, apart]), is_test)
     with pytest.raises(InputError, match=r"1\.edf is on both sides"):
-        require_separate(pd.concat([train, scan(train, id_suffix="_b")]), is_test)
+        subject_groups(pd.concat([train, scan(train, id_suffix="_b")]), is_test)
 
 
 def test_a_suffix_leaves_unknown_ids_unknown(tmp_path):
@@ -92,7 +92,7 @@ def test_a_bad_seed_is_explained():
 
 
 def test_unusable_nights_do_not_make_up_a_side(tmp_path):
-    files = [write_night(tmp_path / f"p{n}.edf") for n in (1, 2)] + [tmp_path / f"gone{n}.edf" for n in range(8)]
+    files = [write_night(tmp_path / f"p{n}.edf") for n in (1, 2)] + [tmp_path / f"p{n + 3}.edf" for n in range(8)]
     for seed in range(4):
         assert [side["problem"].isna().sum() for side in split(files, seed=seed)] == [1, 1]
 

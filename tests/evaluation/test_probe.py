@@ -77,9 +77,21 @@ def test_the_report_counts_test_subjects_that_the_model_has_seen(report, nights)
 def test_a_subject_is_recognised_with_or_without_the_site_before_the_id(report, model, nights):
     qualified = nights.assign(subject=nights.site + ":" + nights.subject)
     for known, data in ((nights, qualified), (qualified, nights)):
-        trained = model.with_head(report.model.head, known.subject[2:3])
+        trained = model.with_head(report.model.head, known[2:3])
         again = pysleep.probe(trained, data[:2], test=data[2:4], modalities="resp", baselines=False)
         assert again.setup["seen_test_subjects"] == 1
+
+
+def test_nights_that_trained_a_model_are_counted_under_new_ids_and_for_compared_models(report, model, nights, tmp_path):
+    report.model.save(tmp_path)
+    renamed = nights.assign(subject=list("abcdefghi"))
+    options = {"test": renamed[2:5], "modalities": "resp", "baselines": False}
+    assert pysleep.probe(tmp_path, renamed[5:7], **options).setup["seen_test_subjects"] == 2
+
+
+def test_features_in_bfloat16_give_nearly_the_same_result(report, model, nights):
+    rough = pysleep.probe(model, nights[:4], test=nights[4:], precision="bf16", baselines=False)
+    assert 0 < abs(rough.metrics["auroc"] - report.metrics["auroc"]) < 0.02
 
 
 def test_trimming_changes_the_metric_and_not_the_head(report, model, nights):
@@ -242,7 +254,7 @@ def test_a_copy_of_a_training_night_cannot_be_tested_on(model, nights, tmp_path,
     copy = nights[:1].assign(path=shutil.copy(nights.path[0], str(tmp_path / "copy.edf")), subject="another")
     with pytest.raises(InputError, match="in the training data too"):
         pysleep.probe(model, nights[:2], test=copy)
-    monkeypatch.setattr(labelled_cohort, "require_separate", lambda *_: None)  # as if the scan had missed it
+    monkeypatch.setattr("pysleep.cohort.ties._require_separate", lambda *_: None)  # as if the scan had missed it
     with pytest.raises(InputError, match=r"signals of the test night .*copy\.edf"):
         pysleep.probe(model, nights[:2], test=copy)
 

@@ -29,7 +29,7 @@ def test_a_loaded_model_predicts_the_same(stager, night, tmp_path):
 @pytest.mark.parametrize("task", [APNEA, PER_NIGHT])
 def test_every_kind_of_head_and_the_subjects_survive(night, tmp_path, task):
     model = model_of("omnisleep", task, modalities=("eeg", "ecg"))
-    model.with_head(model.head, ["ann", "bob"]).save(tmp_path)
+    model.with_head(model.head, pd.DataFrame({"path": str(night.path), "subject": ["ann", "bob"]})).save(tmp_path)
     loaded = pysleep.load(tmp_path, "cpu")
     assert (loaded.head.task, loaded.head.modalities) == (task, ("eeg", "ecg"))
     pd.testing.assert_frame_equal(pd.DataFrame(loaded.predict(night.path)), pd.DataFrame(model.predict(night.path)))

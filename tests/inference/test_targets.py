@@ -77,7 +77,8 @@ def test_merged_stages(nights):
 def test_a_stage_that_never_occurs_hints_at_wrong_codes(nights, tmp_path):
     (tmp_path / "stages.txt").write_text("W\nN1\nN2\n" * 30)
     with pytest.warns(InputWarning, match="N3 or REM"):
-        read_target(nights[:1].assign(hypnogram=str(tmp_path / "stages.txt")), "stage")
+        notes = read_target(nights[:1].assign(hypnogram=str(tmp_path / "stages.txt")), "stage").notes
+    assert "N3 or REM" in notes[0]
 
 
 def test_a_night_that_nobody_scored_for_events_is_unknown(nights, tmp_path):
@@ -95,47 +96,30 @@ def test_a_night_that_nobody_scored_for_events_is_unknown(nights, tmp_path):
 
 def test_a_repair_that_many_nights_need_is_told_once(nights, monkeypatch):
     def repaired(row, classes):
-        warnings.warn(f"{row['hypnogram']}: 2 epochs were dropped", InputWarning, stacklevel=1)
+        warnings.warn(f"{row['hypnogram']}: 2 epochs were dropped after 'Mr X'", InputWarning, stacklevel=1)
         return night_hypnogram(row, classes)
 
     monkeypatch.setattr(targets, "night_hypnogram", repaired)
     with pytest.warns(InputWarning, match="likewise in 8 more") as caught:
-        read_target(nights, "stage")
+        notes = read_target(nights, "stage").notes
     assert len(caught) == 1
+    assert notes == ["In the scoring of 9 of 9 nights: … epochs were dropped after …."]
 
 
 def annotated(path, events):
-    """Three epochs. With `events` of None it is a plain EDF, which has no place for any."""
-    notes = None if events is None else [edfio.EdfAnnotation(35, 20, text) for text in events]
+    """Three epochs."""
+    notes = [edfio.EdfAnnotation(35, 20, text) for text in events]
     edfio.Edf([edfio.EdfSignal(np.arange(90.0), 1, label="SpO2")], annotations=notes).write(path)
     return str(path)
 
 
-@pytest.mark.filterwarnings("ignore:Nights with no")
-@pytest.mark.parametrize(
-    ("events", "changes", "target", "counts"),
-    [
-        ([], {}, "Apnea", True),
-        ([], {"osa": ["No", "no", "No"]}, "Apnea", True),
-        ([], {"osa": [0, 0, 1]}, "Apnea", False),
-        ([], {"osa": [0, 0, None]}, "Apnea", False),
-        ([], {"osa": [1, 1, 0]}, "Apnea", False),  # perhaps no healthy person was scored
-        ([], {"site": ["a", "a", "b"]}, "Apnea", False),
-        (None, {}, "Apnea", False),
-        ([], {}, "Arousal", False),
-    ],
-)
-def test_a_blank_night_counts_if_healthy_and_kept_like_scored_ones(tmp_path, events, changes, target, counts):
-    paths = [annotated(tmp_path / f"{at}.edf", each) for at, each in enumerate([[target], [target], events])]
-    labels = read_target(pd.DataFrame({"path": paths, "osa": 0, "site": "a"} | changes), f"event:{target}").labels
-    assert [each[:, 0].tolist() for each in labels] == [[0, 1, 0], [0, 1, 0], [0, 0, 0] if counts else []]
-
-
-def test_one_unscored_patient_puts_the_blank_healthy_nights_in_doubt(tmp_path):
-    paths = [annotated(tmp_path / f"{at}.edf", each) for at, each in enumerate([["Apnea"], ["Apnea"], [], []])]
-    with pytest.warns(InputWarning, match="no sign that it was scored: 2"):
-        labels = read_target(pd.DataFrame({"path": paths, "osa": [0, 0, 0, 1]}), "event:Apnea").labels
-    assert list(map(len, labels)) == [3, 3, 0, 0]
+@pytest.mark.parametrize("osa", [[0, 0, 0], [1, 1, 0], [0, 0, 1]])
+def test_no_diagnosis_decides_whether_a_blank_night_counts(tmp_path, osa):
+    paths = [annotated(tmp_path / f"{at}.edf", each) for at, each in enumerate([["Apnea"], ["Apnea"], []])]
+    table = pd.DataFrame({"path": paths, "osa": osa})
+    with pytest.warns(InputWarning, match="no sign that it was scored: 1"):
+        assert list(map(len, read_target(table, "event:Apnea").labels)) == [3, 3, 0]
+    assert read_target(table.assign(event_file=paths), "event:Apnea").labels[2][:, 0].tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -153,13 +137,6 @@ def test_an_event_is_found_however_its_words_are_joined(tmp_path, name, yes, no)
     paths = [annotated(tmp_path / f"{at}.edf", [text]) for at, text in enumerate(yes + no)]
     labels = read_target(pd.DataFrame({"path": paths, "event_file": paths}), f"event:{name}").labels
     assert [each.sum() for each in labels] == [1] * len(yes) + [0] * len(no)
-
-
-def test_the_healthy_night_without_an_apnea_stays_in_a_real_cohort(real_data):
-    nights = pysleep.scan(real_data / "cohorts" / "oximetry")
-    labels = dict(zip(nights.subject, read_target(nights, "event:Apnea").labels, strict=True))
-    assert all(map(len, labels.values()))
-    assert not labels["C37"].any()
 
 
 def test_an_annotation_that_denies_the_event_is_a_no(tmp_path):

@@ -181,7 +181,7 @@ def test_whole_people_are_held_out_and_never_trained_on(nights):
     run = planned(nights.assign(subject=["a", "a", "b", "c", "d", "e"]), held_out_fraction=0.4)
     held_out = set(run.prepared.nights["subject"][run.held_out])
     assert len(held_out) == 2
-    assert held_out.isdisjoint(run.subjects)
+    assert held_out.isdisjoint(run.training_nights.subject)
 
 
 def test_nobody_is_held_out_who_alone_has_a_pair_of_modalities(nights):

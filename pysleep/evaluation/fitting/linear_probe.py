@@ -14,7 +14,7 @@ from pysleep.evaluation.fitting.linear import ALONE_WEIGHT, Rows, fit_head
 from pysleep.evaluation.fitting.predictors import Fitted, HeadFitter, Predictions
 from pysleep.evaluation.fitting.store import FeatureStore, View
 from pysleep.evaluation.splits import Labelled, Split
-from pysleep.inference.features import Encoded, Features, epoch_features
+from pysleep.inference.features import Encoded, Features
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
 
@@ -94,7 +94,7 @@ def frozen_probe(
 
     def extract(night: int, rows: np.ndarray, view: View) -> Features:
         if not per_night:
-            return epoch_features(model.network, encoded(night, view.live_gain), view.lookahead, rows)
+            return model.epoch_features(encoded(night, view.live_gain), view.lookahead, rows)
         return one_row(model.night_features(open_night(night), modalities))
 
     store = FeatureStore(extract, labelled.labels, modalities, model.network.feature_width, title, folder)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pysleep.data.cache_folder import make_room
+from pysleep.cache_folder import make_room
 from pysleep.inference.features import Features
 from pysleep.progress import progress_bar
 

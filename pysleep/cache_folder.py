@@ -13,7 +13,7 @@ from rich.filesize import decimal
 from pysleep.errors import InputError
 from pysleep.files import user_path
 
-_OWN_FILE = re.compile(r"[0-9a-f]{32}\.(night|partial|lock)")
+_OWN_FILE = re.compile(r"[0-9a-f]{32}\.(night|partial|lock|landmarks)")
 
 
 class CacheInfo(NamedTuple):
