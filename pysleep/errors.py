@@ -11,3 +11,7 @@ class InputWarning(UserWarning):
 
 class SkippedNightWarning(InputWarning):
     """A night could not be used, and the work went on without it. The command then exits with status 1."""
+
+
+class CollapseWarning(UserWarning):
+    """Every epoch has come to look alike to an encoder."""

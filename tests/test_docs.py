@@ -36,7 +36,7 @@ COMMAND = typer.main.get_command(app)
 BLOCK = re.compile(r"^(<!-- not run: .+? -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 RECIPE_FIELDS = {field.name for recipe in RECIPES.values() for field in fields(recipe.Config)}
 SETTINGS = {"pretrain": RECIPE_FIELDS, "prepare": RECIPE_FIELDS, "finetune": {f.name for f in fields(TuningConfig)}}
-METHODS = ("embed", "predict", "stream", "ward")
+METHODS = ("embed", "predict", "stream", "ward", "dataset", "to_torch")
 MOST_PEOPLE, MOST_HOURS = 6, 0.5
 ONE_STEP = {"steps": 1, "batch_size": 2, "validations": 1}
 
@@ -122,7 +122,7 @@ def test_calls_and_flags_exist(page):
             for words, _ in command_lines(block.code):
                 check_command(words)
         elif block.language == "toml":
-            assert tomllib.loads(block.code).keys() <= RECIPE_FIELDS | {"recipe", "size"}
+            assert tomllib.loads(block.code).keys() <= RECIPE_FIELDS | {"recipe", "size", "modalities"}
     for name in re.findall(r"`pysleep ([a-z]+)", text_of(page)):
         assert name in COMMAND.commands
     for module in re.findall(r"python -m (bench[\w.]*)", text_of(page)):
@@ -204,7 +204,8 @@ def runnable(page):
 
 
 # Half an hour may hold no REM, and a step of training proves nothing about collapse.
-@pytest.mark.filterwarnings("ignore:No epoch of the whole cohort", "ignore::pysleep.recipes.health.CollapseWarning")
+@pytest.mark.filterwarnings("ignore:No epoch of the whole cohort", "ignore::pysleep.CollapseWarning")
+@pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # from within the ONNX exporter
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name)
 def test_examples_run(page, props, small, tmp_path, monkeypatch):
     code = "".join(block.code for block in runnable(page))

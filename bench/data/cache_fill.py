@@ -94,7 +94,7 @@ def load_windows(prepared, count=100):
         for name, track in prepared.open(0).items():
             window = track[start : start + WINDOW]
             buffers[name][:] = window.samples
-            affine(name, window, live=True)
+            affine(window, live=True)
 
 
 def compare(folder, path, rates):

@@ -28,7 +28,7 @@ def start_up(nights, recipe, cache):
     given = {"batch_size": base.batch_size, "window": base.window}
     method, config = configure(recipe, "tiny", given)
     run = Pretraining(
-        prepare_cache(nights, method.rates(config), cache), method, config, given, torch.device("cpu"), None
+        prepare_cache(nights, method.describe(config), cache), method, config, given, torch.device("cpu"), None
     )
     run.cohort_digest()
     return run.sampler(~run.held_out, run.subsets, config.batch_size)

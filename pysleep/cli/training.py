@@ -12,6 +12,9 @@ from pysleep.cli.output import SOME_FAILED, is_first_rank, remark, show_result, 
 
 Recipe = Annotated[str | None, text_option("NAME", "hybrid (the default), omnisleep or sleep2vec.")]
 Size = Annotated[str | None, text_option("NAME", "tiny, small (the default), base or large.")]
+Inputs = Annotated[
+    list[str] | None, text_option("NAMES", "Read only these, with commas between: eeg,ppg. Your own go in --config.")
+]
 Config = Annotated[str | None, text_option("FILE", "A TOML file of settings. Flags win over it.")]
 
 
@@ -39,6 +42,7 @@ def prepare(
     data: options.Data,
     recipe: Recipe = None,
     size: Size = None,
+    modalities: Inputs = None,
     config: Config = None,
     metadata: options.Metadata = None,
     channels: options.Channels = None,
@@ -56,6 +60,7 @@ def prepare(
     data, settings = options.split_settings(context, data)
     from pysleep import api
 
+    settings["modalities"] = options.items(modalities) or None
     nights = options.deferred_cohort(data, metadata, channels)
     prepared = api.prepare(nights, recipe, size, config=config, cache=cache, **settings)
     content = {"cache": prepared.folder, "nights": len(prepared.nights), "epochs": prepared.epochs.sum()}
@@ -68,6 +73,7 @@ def pretrain(
     out: Annotated[Path, path_option("FOLDER", "For the model, its log and checkpoints. A run there is resumed.")],
     recipe: Recipe = None,
     size: Size = None,
+    modalities: Inputs = None,
     config: Config = None,
     init: Annotated[str | None, text_option("MODEL", "Continue from this model.")] = None,
     steps: Annotated[int | None, text_option("N", "How many steps. [default: from the cohort's size]")] = None,
@@ -92,6 +98,7 @@ def pretrain(
     data, settings = options.split_settings(context, data)
     from pysleep import api
 
+    settings["modalities"] = options.items(modalities) or None
     settings |= {"steps": steps, "batch_size": batch_size, "seed": seed}
     nights = options.deferred_cohort(data, metadata, channels, progress=is_first_rank())
     model = api.pretrain(
@@ -108,17 +115,19 @@ def pretrain(
 def settings(recipe: Recipe = None, size: Size = None, json: options.Json = False) -> None:
     """List a recipe's settings and their defaults.
 
-    Unless you give them, `pretrain` fits steps, batch_size and window to the cohort and the machine.
-
     \b
     Examples:
       pysleep settings --recipe sleep2vec --size base
     """
     from pysleep.recipes import configure
 
-    values = asdict(configure(recipe, size, {})[1])
-    rows = [(f"--{name.replace('_', '-')}", value) for name, value in values.items()]
-    show_result(json, values, table(("setting", "default"), rows))
+    config = configure(recipe, size, {})[1]
+    from_cohort, meanings = config.defaults_for(epochs=1), config.meanings()
+    values = asdict(config) | from_cohort | {"steps": None}
+    shown = {name: f"{values[name]} *" for name in (*from_cohort, "batch_size", "window")} | {"steps": "from passes"}
+    rows = [(f"--{name.replace('_', '-')}", shown.get(name, value), meanings[name]) for name, value in values.items()]
+    note = "* For a small cohort. Unless you give it, pretrain fits it to your cohort and machine."
+    show_result(json, values, f"{table(('setting', 'default', 'meaning'), rows)}\n{note}")
 
 
 def check(

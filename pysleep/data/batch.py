@@ -20,7 +20,9 @@ class Batch(NamedTuple):
     start: Tensor  # (B,) each window's first epoch in its night
 
     def normalised(self) -> dict[str, Tensor]:
-        return {name: apply_affine(samples, self.affine[name]) for name, samples in self.samples.items()}
+        """Zeros where invalid, so that no shift in time can carry those samples into a valid epoch."""
+        scaling = {name: affine * self.valid[name].unsqueeze(-1) for name, affine in self.affine.items()}
+        return {name: apply_affine(samples, scaling[name]) for name, samples in self.samples.items()}
 
     def map(self, function: Callable[[Tensor], Any]) -> "Batch":
         fields: list[Any] = [

@@ -39,6 +39,8 @@ _FAILURES_SHOWN = 10
 class Prepared:
     nights: pd.DataFrame  # the usable rows, index reset
     failures: pd.DataFrame  # path, problem
+    modalities: tuple[Modality, ...]  # that were asked for
+    rows: list[int]  # each night's place in the table given
     epochs: np.ndarray
     usable: dict[str, np.ndarray]  # per signal, each night's epochs in which any lead is valid
     leads: dict[str, int]  # per signal, the most leads that a night has
@@ -58,6 +60,10 @@ class Prepared:
             f"{self.nights['path'].iloc[night]}: changed, or was cleared from the cache in {self.folder}, while in "
             "use. Run again."
         )
+
+    def usable_epochs(self, modality: Modality) -> np.ndarray:
+        """For each night, the valid epochs of the modality's best part."""
+        return np.max([self.usable[signal] for signal in modality.signals], axis=0)
 
     def __repr__(self) -> str:
         hours = self.epochs.sum() * EPOCH_SECONDS / 3600
@@ -107,6 +113,8 @@ def prepare_cache(
     return Prepared(
         nights=nights.iloc[list(good)].reset_index(drop=True),
         failures=failures,
+        modalities=modalities,
+        rows=list(good),
         epochs=np.array([night.epochs for night in good.values()]),
         usable={name: np.array([night.usable.get(name, 0) for night in good.values()]) for name in signals},
         leads={name: max(night.leads.get(name, 0) for night in good.values()) for name in signals},

@@ -10,10 +10,9 @@ from functools import reduce
 import numpy as np
 
 from pysleep.io.leads import leads_in, signal_of
-from pysleep.io.modality import MODALITIES, Modality, signals_of
+from pysleep.io.modality import Modality, signals_of
 from pysleep.io.recordings.edf import Epochs
 
-ABSOLUTE_SCALES = {name: modality.level for name, modality in MODALITIES.items() if modality.level}
 # "The night so far" is this many valid epochs: eight hours.
 TRAILING_EPOCHS = 960
 _LARGEST_HALF = 2.0**15
@@ -74,7 +73,7 @@ def any_lead_valid(tracks: Mapping[str, Track], signal: str) -> np.ndarray:
     return reduce(np.logical_or, (tracks[lead].valid for lead in leads_in(tracks, signal)))
 
 
-def affine(name: str, track: Track, live: bool) -> tuple[np.ndarray, np.ndarray]:
+def affine(track: Track, live: bool) -> tuple[np.ndarray, np.ndarray]:
     """Gain and offset per epoch: normalised = samples * gain + offset. Both are zero where invalid."""
     gain, offset = _physical_affine(track.level, track.valid, track.mean, track.typical[int(live)])
     return gain * np.float32(track.scale), offset

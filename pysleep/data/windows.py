@@ -102,7 +102,7 @@ class WindowSampler:
                 track = tracks[lead][start : start + self.window]
                 rows = np.flatnonzero(track.valid & ~valid[:length]) if length else slice(len(track.valid))
                 samples[rows], valid[rows] = track.samples[rows], track.valid[rows]
-                scaling[rows] = np.transpose(affine(name, track, live))[rows]
+                scaling[rows] = np.transpose(affine(track, live))[rows]
                 length = len(track.valid)
             samples[length:] = 0
 

@@ -32,7 +32,7 @@ def make_baselines(cohort: LabelledCohort, model: Model) -> dict[str, Predictor]
 
 
 def _band_power(cohort: LabelledCohort, model: Model) -> LinearProbe:
-    signals = {name: model.network.MODALITIES[name] for name in cohort.every_modality}
+    signals = {name: list(model.network.inputs[name].signals) for name in cohort.every_modality}
     per_night, lookahead = cohort.labelled.task.kind == "night", cohort.given.lookahead
 
     def extract(night: int, rows: np.ndarray, view: View) -> Features:

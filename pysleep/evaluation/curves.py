@@ -13,6 +13,7 @@ from pysleep.evaluation.report.metrics import Scores, interval
 from pysleep.evaluation.report.outcome import Outcome, headline_metrics
 from pysleep.evaluation.splits import Split
 from pysleep.progress import progress_bar
+from pysleep.recipes.inputs import names_in
 
 # The modality curve takes every subset of a size, or this many at random where there are more.
 SUBSETS_PER_SIZE = 12
@@ -41,7 +42,7 @@ def shared_points(cohort: LabelledCohort, methods: Mapping[str, Predictor]) -> I
     given = cohort.given
     for method, runner in methods.items():
         for asked, names in zip(given.modality_sets, cohort.modality_sets, strict=True):
-            setting = asked if isinstance(asked, str) else "+".join(asked or ["all"])
+            setting = asked if isinstance(asked, str) else "+".join(names_in(asked))
             yield Point("modality_sets", setting, len(names), method, runner, names, given.label_fraction, given.seed)
         for fraction in given.label_fractions:
             for seed in range(given.seed, given.seed + given.repeats):

@@ -24,13 +24,13 @@ BASELINES = ("untrained", "band_power", "demographics")
 
 class LabelledCohort:
     def __init__(self, model: Model, given: Arguments, first_fold_only: bool = False) -> None:
-        self.given, self.rates, self.first_fold_only = given, model.rates, first_fold_only
+        self.given, self.inputs, self.first_fold_only = given, model.inputs, first_fold_only
         data, test, target = given.data, given.test, given.target
         self.modalities = model.select(given.modalities)
         self.modality_sets = [model.select(names) for names in given.modality_sets]
         model.check_lookahead(given.lookahead)
 
-        sides = [scan(data)] if test is None else [scan(data), scan(test)]
+        sides = [scan(side, modalities=model.inputs) for side in (data, test) if side is not None]
         nights = pd.concat(sides, ignore_index=True)
         self.task, labels, self.notes = read_target(nights, target)
         self._check_options()
@@ -40,7 +40,7 @@ class LabelledCohort:
         nights["_place"] = np.concatenate([np.arange(len(side)) for side in sides])
         self._keep(nights, [np.isfinite(each).any() for each in labels], labels, "have no usable label")
 
-        self.prepared = prepare_cache(self.nights, model.rates, given.cache)
+        self.prepared = prepare_cache(self.nights, model.inputs, given.cache)
         self.scratch = self.prepared.folder
         if len(self.prepared.failures):
             self.notes.append(
@@ -59,7 +59,7 @@ class LabelledCohort:
         usable = held[list(self.modalities)].any(axis=1)
         self._keep(self.prepared.nights, usable.tolist(), labels, f"have no usable {' or '.join(self.modalities)}")
         if not usable.all():
-            self.prepared = prepare_cache(self.nights, model.rates, given.cache)
+            self.prepared = prepare_cache(self.nights, model.inputs, given.cache)
         _refuse_shared_signals(self.nights, self.prepared.keys)
         self._held = held[usable.to_numpy()]
 
@@ -105,8 +105,8 @@ class LabelledCohort:
     def probe_of(self, model: Model, modalities: Sequence[str], title: str) -> LinearProbe:
         """A linear probe on this cohort's nights, for any model."""
         prepared = self.prepared
-        if model.rates != self.rates:
-            prepared = prepare_cache(self.nights, model.rates, self.given.cache)
+        if model.inputs != self.inputs:
+            prepared = prepare_cache(self.nights, model.inputs, self.given.cache)
         places = dict(zip(prepared.nights["_row"], prepared.nights.index, strict=True))
         return frozen_probe(
             model,
@@ -182,10 +182,7 @@ def _refuse_shared_signals(nights: pd.DataFrame, keys: list[str]) -> None:
 
 def _held(model: Model, prepared: Prepared) -> pd.DataFrame:
     """Which nights have a usable epoch of which modality."""
-    signals = model.network.MODALITIES
-    return pd.DataFrame(
-        {name: np.any([prepared.usable[each] for each in signals[name]], 0) for name in model.modalities}
-    )
+    return pd.DataFrame({each.name: prepared.usable_epochs(each) > 0 for each in model.inputs})
 
 
 def _open(prepared: Prepared, places: list[int | None], night: int) -> dict[str, Track]:

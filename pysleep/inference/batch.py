@@ -47,7 +47,7 @@ def score_files(
     per-night predictions. A night that fails does not stop the rest.
     """
     head, _ = model.check_prediction(modalities, lookahead)
-    check_overrides(channels or {})
+    check_overrides(channels or {}, model.inputs)
     formats = HYPNOGRAM_FORMATS if head.task.kind == "stage" else TABLE_FORMATS
     if format not in formats:
         raise InputError(f"format={format!r} must be one of {', '.join(formats)} for this model.")
@@ -81,7 +81,7 @@ def embed_files(
 ) -> pd.DataFrame:
     """Write NAME-embedding.npy into `out` for each night, as `score_files` writes predictions."""
     check_embedding(per, fusion)
-    check_overrides(channels or {})
+    check_overrides(channels or {}, model.inputs)
     model.select(modalities)
 
     def embed(night: Row, path: Path) -> Row:

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from pysleep.data.batch import apply_affine
 from pysleep.data.normaliser import Track, affine
 from pysleep.devices import upload
+from pysleep.io.leads import leads_in
 from pysleep.recipes.recipe import Recipe, free_to_branch
 
 # Epochs through the network at a time: what stays in a CPU's cache, or keeps a GPU busy. It also bounds memory.
@@ -44,13 +45,13 @@ def encoded_at_once(device: torch.device) -> int:
 def encode_tracks(network: Recipe, modality: str, tracks: Mapping[str, Track], live: bool) -> tuple[Tensor, Tensor]:
     """Each epoch's embedding and validity for one modality."""
     device = next(network.parameters()).device
-    own = {name: tracks[name] for name in network.MODALITIES[modality] if name in tracks}
+    own = {name: tracks[name] for signal in network.inputs[modality].signals for name in leads_in(tracks, signal)}
     chunks, step = [], encoded_at_once(device)
     for start in range(0, len(next(iter(own.values())).valid), step):
         signals, valid = {}, {}
         for name, track in own.items():
             part = track[start : start + step]
-            scaling = upload(np.stack(affine(name, part, live), -1), device)
+            scaling = upload(np.stack(affine(part, live), -1), device)
             signals[name] = apply_affine(upload(part.samples, device), scaling)
             valid[name] = upload(part.valid, device)
         chunks.append(network.encode(modality, signals, valid))

@@ -1,5 +1,6 @@
 """The model that users hold."""
 
+import copy
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,25 +13,34 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pysleep.cohort.scan import scan
+from pysleep.data.cache import prepare_cache
 from pysleep.data.normaliser import Track
 from pysleep.devices import Device, check_precision, computing_in, pick_device
 from pysleep.errors import InputError, InputWarning
 from pysleep.files import user_path
+from pysleep.inference.dataset import NightDataset
+from pysleep.inference.embedder import Embedder
 from pysleep.inference.features import Encoded, Features, encode_tracks, epoch_features
 from pysleep.inference.live.bed import PATIENCE, Inputs
 from pysleep.inference.live.ward import Stream, Ward
 from pysleep.inference.nights import open_night, read_tracks
-from pysleep.inference.results import Prediction, fuse, prediction
+from pysleep.inference.results import Prediction, prediction
 from pysleep.inference.storage import read_model, write_model
 from pysleep.inference.subjects import SeenSubjects
-from pysleep.io.channels.montage import Overrides
+from pysleep.inference.targets import read_target
+from pysleep.io.channels.montage import Overrides, overrides_for
+from pysleep.io.modality import SETS, Modality
 from pysleep.io.recordings.opening import Recording
+from pysleep.models.fusion import join_features
 from pysleep.models.heads import Head
 from pysleep.ops.check import require_correct_kernels
+from pysleep.recipes import find_recipe
 from pysleep.recipes.config import RecipeConfig
-from pysleep.recipes.recipe import CNS, Recipe
+from pysleep.recipes.inputs import names_in
+from pysleep.recipes.recipe import Recipe
 
-Modalities = str | Sequence[str] | None
+Modalities = Modality | str | Sequence[Modality | str] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,12 +69,9 @@ class Model:
         return self.network.modalities
 
     @property
-    def rates(self) -> dict[str, int]:
-        """The signals that the model reads, and their rates in Hz."""
-        return self.rates_for(self.modalities)
-
-    def rates_for(self, modalities: Sequence[str]) -> dict[str, int]:
-        return self.network.rates(self.config, modalities)
+    def inputs(self) -> tuple[Modality, ...]:
+        """The description of each of `modalities`."""
+        return self.network.inputs_of()
 
     @property
     def parameters(self) -> int:
@@ -92,8 +99,11 @@ class Model:
         """
         check_embedding(per, fusion)
         chosen, model = self.select(modalities), self.with_precision(precision)
-        features = model._read_features(*open_night(recording, channels), modalities, chosen, per == "night", None)
-        embedding = fuse(*features.stacked(chosen), fusion)
+        features = model._read_features(
+            *open_night(recording, channels, self.inputs), modalities, chosen, per == "night", None
+        )
+        # What was not usable is NaN, since zeros would pass for a value.
+        embedding = join_features(*features.stacked(chosen), fusion, missing=torch.nan).numpy()
         return embedding[0] if per == "night" else embedding
 
     @torch.inference_mode()
@@ -108,15 +118,16 @@ class Model:
     ) -> Prediction:
         """A Hypnogram; with an event head, a DataFrame with a row per epoch; with a per-night head, a Series.
 
-        recording: a path, an mne Raw or a row of `scan`.
+        recording: a path, an mne Raw, `from_arrays` or a row of `scan`.
         modalities: names or sets (CNS, ANS) to score from. By default, all that the head and the recording have.
         lookahead: score as a stream would that waits this many epochs. By default the whole night is used.
-        channels: choices that replace the automatic ones, as {"eeg": "C4 - M1", "ecg": None}.
+        channels: choices that replace the automatic ones, as {"eeg": "C4 - M1", "ecg": None}. A list, or "all", gives
+            several leads, and each epoch is then scored from those that are usable in it.
         precision: "fp32", or "bf16", which is quicker on a GPU and less exact. By default the model's.
         """
         head, chosen = self.check_prediction(modalities, lookahead)
         model = self.with_precision(precision)
-        night, overrides = open_night(recording, channels)
+        night, overrides = open_night(recording, channels, self.inputs)
         features = model._read_features(night, overrides, modalities, chosen, head.task.kind == "night", lookahead)
         return prediction(head.task, head.predict(*features.stacked(head.modalities)), night.header.start_time)
 
@@ -143,13 +154,47 @@ class Model:
         head, chosen = self.check_prediction(modalities, lookahead)
         return Ward(self.network, head, chosen, int(lookahead), self.with_precision(precision).precision)
 
+    def dataset(
+        self,
+        data: Any,
+        target: str | Sequence[str] | None = "stage",
+        window: int | None = None,
+        *,
+        cache: str | Path | None = None,
+    ) -> NightDataset:
+        """A torch Dataset of (signals, valid, labels), read from the cache and normalised as this model expects.
+
+        signals: float32 (epochs, samples) by name, and valid: bool (epochs,). What a night lacks is invalid zeros.
+        labels: int64 (epochs,), with -1 for unknown. A per-night target has one label, a float if it is a number.
+
+        data: anything that `scan` takes.
+        target: as for `probe`; or None for nights with no labels.
+        window: the epochs in an item. The last of a night is padded. By default an item is a whole night.
+        """
+        if window is not None and not (isinstance(window, Integral) and not isinstance(window, bool) and window >= 1):
+            raise InputError(f"window={window!r} must be a whole number of epochs from 1 up, or None.")
+        nights = scan(data, modalities=self.inputs)
+        found = None if target is None else read_target(nights, target)
+        prepared = prepare_cache(nights, self.inputs, cache)
+        return NightDataset(
+            prepared, found and found._replace(labels=[found.labels[row] for row in prepared.rows]), window
+        )
+
+    def to_torch(self, per: str = "epoch", modalities: Modalities = None, *, fusion: str = "mean") -> Embedder:
+        """A copy of the encoders as a module, from a batch of `dataset`'s signals and valid to (B, T, dim).
+
+        On a whole night it equals `embed` with these arguments, but gives zeros for NaN, which would spoil gradients.
+        """
+        check_embedding(per, fusion)
+        return Embedder(copy.deepcopy(self.network), self.select(modalities), per, fusion).eval()
+
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write config.json and model.safetensors into the folder `path`."""
         write_model(user_path(path), self.network, self.head, self.subjects, overwrite)
 
     def untrained(self) -> "Model":
         """The same network as it was before any training."""
-        return Model(self.network.untrained(self.config, self.modalities).to(self.device), precision=self.precision)
+        return Model(self.network.untrained(self.config, self.inputs).to(self.device), precision=self.precision)
 
     def with_precision(self, precision: str | None) -> "Model":
         """This model, computing its features in "fp32" or "bf16". None changes nothing."""
@@ -167,12 +212,10 @@ class Model:
     def select(self, modalities: Modalities = None) -> tuple[str, ...]:
         """The model's modalities that these names and sets (EEG, CNS, ANS, all) stand for."""
         meanings = {name: {name} for name in self.modalities} | {
-            "cns": set(self.modalities) & set(CNS),
-            "ans": set(self.modalities) - set(CNS),
-            "all": set(self.modalities),
+            name: {each.name for each in self.inputs if name in ("all", each.system)} for name in SETS
         }
         chosen: set[str] = set()
-        for name in _named(modalities) or [""]:
+        for name in names_in(modalities) or [""]:
             if not meanings.get(name):
                 raise InputError(f"This model has no modality {name!r}. It has: {', '.join(self.modalities)}.")
             chosen |= meanings[name]
@@ -193,7 +236,7 @@ class Model:
         fitted, asked = self.head.modalities, self.select(modalities)
         chosen = tuple(name for name in asked if name in fitted)
         # A set, such as ANS, stands for those of it that were fitted.
-        required = set(asked) & set(_named(modalities)) if chosen else set(asked)
+        required = set(asked) & set(names_in(modalities)) if chosen else set(asked)
         if unfitted := sorted(required - set(fitted)):
             raise InputError(f"This model's head was fitted on {', '.join(fitted)}, and not on {', '.join(unfitted)}.")
         return self.head, chosen
@@ -229,9 +272,10 @@ class Model:
         lookahead: int | None,
     ) -> Features:
         """A recording's features, with a row per epoch or one for the night."""
-        tracks = read_tracks(night, self.rates_for(chosen), overrides)
+        read = self.network.inputs_of(chosen)
+        tracks = read_tracks(night, read, overrides_for(read, overrides, self.inputs))
         held = self._held(tracks, chosen)
-        if absent := [name for name in _named(asked) if name in chosen and name not in held]:
+        if absent := [name for name in names_in(asked) if name in chosen and name not in held]:
             message = f"{night.name} has no {', '.join(absent)}, so the result is from {', '.join(held)} alone."
             warnings.warn(message, InputWarning, stacklevel=2)
         if not per_night:
@@ -245,11 +289,6 @@ class Model:
         return [name for name in self.network.held_by(tracks) if name in chosen]
 
 
-def _named(modalities: Modalities) -> list[str]:
-    names = ["all"] if modalities is None else [modalities] if isinstance(modalities, str) else modalities
-    return [str(name).lower() for name in names]
-
-
 def check_embedding(per: str, fusion: str) -> None:
     if per not in ("epoch", "night"):
         raise InputError(f"per={per!r} must be 'epoch' or 'night'.")
@@ -257,9 +296,15 @@ def check_embedding(per: str, fusion: str) -> None:
         raise InputError(f"fusion={fusion!r} must be 'mean' or 'concat'.")
 
 
-def load(path: str | Path, device: Device = None, *, precision: str = "fp32") -> Model:
-    """Open a folder that `pretrain` or `Model.save` wrote. precision="bf16" is quicker on a GPU, and less exact."""
-    network, head, subjects = read_model(user_path(path))
+def load(
+    path: str | Path, device: Device = None, *, recipe: str | type[Recipe] | None = None, precision: str = "fp32"
+) -> Model:
+    """Open a folder that `pretrain` or `Model.save` wrote.
+
+    recipe: the class that made it, if that is one of your own.
+    precision: "fp32", or "bf16", which is quicker on a GPU and less exact.
+    """
+    network, head, subjects = read_model(user_path(path), find_recipe(recipe) if recipe else None)
     device = pick_device(device)
     if device.type == "cuda":
         require_correct_kernels(device, scoring=True)

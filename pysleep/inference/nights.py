@@ -10,7 +10,7 @@ from pysleep.data.normaliser import Track, make_tracks
 from pysleep.errors import InputError
 from pysleep.io.channels.montage import Overrides, check_overrides
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.modality import Modality, Wanted, as_modalities
+from pysleep.io.modality import Modality
 from pysleep.io.recordings.edf import Channel
 from pysleep.io.recordings.opening import Recording, open_recording
 from pysleep.io.signals import read_signals
@@ -39,8 +39,7 @@ def open_night(
     return recording, overrides
 
 
-def read_tracks(recording: Recording, rates: Wanted, overrides: Overrides) -> dict[str, Track]:
-    modalities = as_modalities(rates)
+def read_tracks(recording: Recording, modalities: Sequence[Modality], overrides: Overrides) -> dict[str, Track]:
     read = read_signals(recording, modalities, overrides)
     if not read.signals:
         raise InputError(f"{recording.name}: {nothing_to_read(recording.header.channels, modalities)}")

@@ -11,7 +11,8 @@ import numpy as np
 from pysleep.errors import InputError, InputWarning
 from pysleep.inference.model import Modalities, Model
 from pysleep.inference.nights import open_night
-from pysleep.io.channels.montage import Overrides, choice_names, choose_montage, describe
+from pysleep.io.channels.montage import Overrides, choose_montage, describe
+from pysleep.io.modality import SOURCES
 from pysleep.io.recordings.edf import Signal, microvolts_per_unit
 from pysleep.io.recordings.opening import Recording
 
@@ -31,9 +32,9 @@ def replay(
     if speed is not None and not speed > 0:
         raise InputError(f"speed={speed!r} must be above 0. Real time is 1.")
     model.check_prediction(modalities, lookahead)
-    night, overrides = open_night(recording, channels)
-    montage, recorded = choose_montage(night, overrides), night.header.channels
-    chosen = dict.fromkeys(choice_names()) | describe(montage, recorded)
+    night, overrides = open_night(recording, channels, model.inputs)
+    montage, recorded = choose_montage(night, overrides, model.inputs), night.header.channels
+    chosen = dict.fromkeys([*SOURCES, *overrides]) | describe(montage, recorded, model.inputs)
     try:
         stream = model.stream(recorded, lookahead, modalities, channels=chosen)
     except InputError as error:

@@ -6,13 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from pysleep.hypnogram import UNSCORED, Hypnogram
 from pysleep.hypnogram.exports import PROBABILITY_PREFIX
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.models.fusion import masked_mean
 from pysleep.models.heads import Task
 
 Prediction: TypeAlias = Hypnogram | pd.DataFrame | pd.Series
@@ -51,13 +49,6 @@ class LiveEpoch:
 
 def likeliest(probabilities: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(probabilities).any(-1), UNSCORED, probabilities.argmax(-1))
-
-
-def fuse(features: Tensor, present: Tensor, fusion: str) -> np.ndarray:
-    """(rows, modalities, width) to (rows, dim). What was not usable is NaN, since zeros would pass for a value."""
-    if fusion == "concat":
-        return features.masked_fill(~present.unsqueeze(-1), torch.nan).flatten(1).numpy()
-    return masked_mean(features, present, 1).masked_fill(~present.any(1, keepdim=True), torch.nan).numpy()
 
 
 def prediction(task: Task, values: dict[str, Tensor], start_time: datetime.time | None) -> Prediction:

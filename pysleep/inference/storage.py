@@ -6,32 +6,33 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load, save
+from safetensors.torch import load
 from torch import nn
 
-from pysleep.data.normaliser import ABSOLUTE_SCALES, TRAILING_EPOCHS
 from pysleep.errors import InputError
 from pysleep.files import read_bytes, replacing
+from pysleep.format1 import migrate_model
 from pysleep.inference.subjects import SeenSubjects
-from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.modality import Modality
 from pysleep.models.heads import Head, Output, Task
-from pysleep.recipes import find_recipe
-from pysleep.recipes.recipe import CLIP, Recipe
+from pysleep.recipes import RECIPES
+from pysleep.recipes.recipe import Recipe
+from pysleep.training.run_folder import serialised
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, WEIGHTS = "config.json", "model.safetensors"
 
 
 def write_model(folder: Path, network: Recipe, head: Head | None, subjects: SeenSubjects, overwrite: bool) -> None:
     if folder.is_file() or (not overwrite and any((folder / name).exists() for name in (DESCRIPTION, WEIGHTS))):
         raise InputError(f"{folder} already exists. Choose another folder, or ask to overwrite it.")
-    weights = save({name: tensor.cpu().contiguous() for name, tensor in _joined(network, head).state_dict().items()})
+    weights = serialised(_joined(network, head).state_dict())
     description = {
         "format": FORMAT,
         "recipe": network.name,
-        "modalities": network.modalities,
+        "class": type(network).__name__,
+        "modalities": [asdict(modality) for modality in network.inputs.values()],
         "config": asdict(network.config),
-        "preprocessing": _preprocessing(network),
         "head": head and {"task": asdict(head.task), "modalities": head.modalities, "fusion": head.fusion.kind},
         "subjects": subjects.to_json(),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -46,24 +47,22 @@ def write_model(folder: Path, network: Recipe, head: Head | None, subjects: Seen
         raise InputError(f"{folder} cannot be written: {error.strerror or error}") from error
 
 
-def read_model(folder: Path) -> tuple[Recipe, Head | None, SeenSubjects]:
+def read_model(folder: Path, given: type[Recipe] | None) -> tuple[Recipe, Head | None, SeenSubjects]:
     description = _read_description(folder)
     weights = read_bytes(folder / WEIGHTS)
     if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
         raise InputError(f"{folder / WEIGHTS} is truncated or altered: it does not match its checksum.")
 
-    recipe = find_recipe(description["recipe"])
+    recipe = _saved_recipe(folder, description, given)
     # The back end suited the machine that trained it.
     config = recipe.Config.from_settings(description["config"] | {"backend": "auto"})
     # Not on the meta device: that imports torch's compiler, which takes longer than drawing the weights does.
-    network, head = recipe.untrained(config, description["modalities"]), None
+    network, head = recipe.untrained(config, [Modality(**each) for each in description["modalities"]]), None
     if stored := description["head"]:
         outputs = tuple(Output(output["name"], tuple(output["classes"])) for output in stored["task"]["outputs"])
         task = Task(**stored["task"] | {"outputs": outputs})
         head = Head(task, stored["modalities"], network.feature_width, stored["fusion"])
-    if _digest(description["preprocessing"]) != _digest(_preprocessing(network)):
-        raise InputError(f"{folder} needs preprocessing that this version of pysleep does not do.")
-    _joined(network, head).eval().load_state_dict(load(weights), assign=True)
+    _load_weights(folder, _joined(network, head), weights)
     return network, head, SeenSubjects.from_json(description["subjects"])
 
 
@@ -84,18 +83,27 @@ def _read_description(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} has model format {version}, and this pysleep reads up to {FORMAT}. Upgrade it.")
     if description.pop("sha256", None) != _digest(description):
         raise InputError(f"{path} has been altered: it does not match its checksum.")
-    return description
+    return migrate_model(description) if version == 1 else description
 
 
-def _preprocessing(network: Recipe) -> dict[str, Any]:
-    return {
-        "epoch_seconds": EPOCH_SECONDS,
-        "rates": network.rates(network.config, network.modalities),
-        "normaliser": "each epoch less its mean, over the median standard deviation of valid epochs",
-        "trailing_epochs": TRAILING_EPOCHS,
-        "absolute_scales": ABSOLUTE_SCALES,
-        "clip": CLIP,
-    }
+def _saved_recipe(folder: Path, description: dict[str, Any], given: type[Recipe] | None) -> type[Recipe]:
+    """A folder never decides what is imported, so a class from outside the package has to be given."""
+    name, wanted = description["recipe"], description["class"]
+    recipe = given or RECIPES.get(name)
+    if recipe is None or (recipe.name, recipe.__name__) != (name, wanted):
+        called = "" if name == wanted else f" (named {name!r})"
+        instead = f", and not with {given.__name__} (named {given.name!r})" if given else ""
+        advice = f"Import that class, and open the model with pysleep.load(folder, recipe={wanted})."
+        raise InputError(f"{folder} was made with the recipe class {wanted}{called}{instead}. {advice}")
+    return recipe
+
+
+def _load_weights(folder: Path, modules: nn.Module, weights: bytes) -> None:
+    try:
+        # Copied and not assigned, which would untie weights that a recipe shares.
+        modules.eval().load_state_dict(load(weights))
+    except RuntimeError as error:
+        raise InputError(f"{folder} does not fit its recipe's class, which has changed since: {error}") from None
 
 
 def _joined(network: Recipe, head: Head | None) -> nn.ModuleDict:

@@ -8,8 +8,12 @@ def lead_name(signal: str, lead: int) -> str:
     return f"{signal}#{lead + 1}" if lead else signal
 
 
-def signal_of(lead: str) -> str:
-    return lead.partition("#")[0]
+def signal_of(name: str) -> str:
+    return name.partition("#")[0]
+
+
+def lead_of(name: str) -> int:
+    return int(name.partition("#")[2] or 1) - 1
 
 
 def leads_in(names: Container[str], signal: str) -> list[str]:

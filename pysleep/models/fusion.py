@@ -12,6 +12,13 @@ def masked_mean(values: Tensor, valid: Tensor, dim: int) -> Tensor:
     return torch.where(keep, values, 0).sum(dim) / keep.sum(dim).clamp(min=1)
 
 
+def join_features(features: Tensor, present: Tensor, fusion: str, missing: float) -> Tensor:
+    """(..., modalities, width) to the "mean" of those present or their "concat", with `missing` for what is not."""
+    if fusion == "concat":
+        return features.masked_fill(~present.unsqueeze(-1), missing).flatten(-2)
+    return masked_mean(features, present, present.ndim - 1).masked_fill(~present.any(-1, keepdim=True), missing)
+
+
 class Fusion(nn.Module):
     """Fusion and the linear layer after it, in the cheaper order: each modality votes, and the votes are averaged.
 

@@ -39,6 +39,14 @@ def summarise_epochs(samples: Tensor, fast: bool, has_level: bool) -> Tensor:
     return torch.cat([spectrum / 2 + 3, course], -1)
 
 
+def join_parts(summaries: Tensor, has_level: bool) -> Tensor:
+    """(..., parts, EPOCH_WIDTH) to one summary. Powers add, so an absent part adds nothing, and levels are averaged."""
+    if summaries.shape[-2] == 1:
+        return summaries.squeeze(-2)
+    joined = (2 * summaries).logsumexp(-2) / 2
+    return torch.cat([joined[..., :BANDS], summaries[..., BANDS:].mean(-2)], -1) if has_level else joined
+
+
 def summarise_context(epochs: Tensor, valid: Tensor) -> Tensor:
     """(B, T, EPOCH_WIDTH) to (B, T, CONTEXT_WIDTH). Invalid epochs are no part of any figure."""
     spectrum, course = epochs.split([BANDS, COURSE], -1)

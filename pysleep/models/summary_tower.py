@@ -6,11 +6,11 @@ from torch.nn import functional as F
 
 from pysleep.models.encoders import PatchEncoder
 from pysleep.models.roformer import LayerSpec, RoFormer
-from pysleep.models.summaries import CONTEXT_WIDTH, EPOCH_WIDTH, summarise_context, summarise_epochs
+from pysleep.models.summaries import CONTEXT_WIDTH, EPOCH_WIDTH, join_parts, summarise_context, summarise_epochs
 
 
 class SummaryEncoder(nn.Module):
-    """(epochs, 1, samples) to each epoch's patch embedding, with its fixed summary beside it."""
+    """(epochs, parts, samples) to each epoch's patch embedding, with its fixed summary beside it."""
 
     def __init__(self, patches: PatchEncoder, fast: bool, has_level: bool) -> None:
         super().__init__()
@@ -18,7 +18,7 @@ class SummaryEncoder(nn.Module):
 
     def forward(self, epochs: Tensor) -> Tensor:
         with torch.autocast(epochs.device.type, enabled=False):
-            summary = summarise_epochs(epochs[:, 0], self.fast, self.has_level)
+            summary = join_parts(summarise_epochs(epochs, self.fast, self.has_level), self.has_level)
         if self.has_level:  # the summary keeps the level, which would drown the small changes about it
             epochs = (3 * (epochs - epochs.mean(-1, keepdim=True))).asinh()
         return torch.cat([self.patches(epochs).float(), summary], -1)

@@ -1,10 +1,11 @@
 """Masks and augmentation, made on the device with no data-dependent shapes."""
 
+from collections.abc import Container
+
 import torch
 from torch import Tensor
 
 from pysleep.data.batch import Batch
-from pysleep.data.normaliser import ABSOLUTE_SCALES
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.training import ranks
 
@@ -41,10 +42,10 @@ def span_mask(valid: Tensor, fraction: float, shortest: int, longest: int) -> Te
     return turn < (valid.sum(1, keepdim=True) * fraction).floor()
 
 
-def jitter_gain(batch: Batch, spread: float) -> Batch:
-    """Scale each window by up to exp(spread) either way, and flip half of them. SpO2 and IBI keep their scale."""
+def jitter_gain(batch: Batch, spread: float, levels: Container[str]) -> Batch:
+    """Scale each window by up to exp(spread) either way, and flip half of them. `levels` keep their scale."""
     affine = dict(batch.affine)
-    for name in [name for name in affine if name not in ABSOLUTE_SCALES]:
+    for name in [name for name in affine if name not in levels]:
         size, sign = 2 * ranks.uniform(len(batch.person), 2, 1, 1, device=batch.person.device).transpose(0, 1) - 1
         affine[name] = affine[name] * (spread * size).exp().copysign(sign)
     return batch._replace(affine=affine)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pysleep.data.windows import WindowSampler
+from pysleep.errors import CollapseWarning
 from pysleep.recipes.recipe import Recipe
 from pysleep.training import ranks
 from pysleep.training.run_folder import Record
@@ -15,10 +16,6 @@ from pysleep.training.run_folder import Record
 COLLAPSED_SPREAD = 0.01
 COLLAPSED_RANK = 1.2
 _FEWEST_EPOCHS = 16
-
-
-class CollapseWarning(UserWarning):
-    """Every epoch has come to look alike to an encoder."""
 
 
 def held_out_loss(network: Recipe, sampler: WindowSampler, device: torch.device, batches: int) -> Record:

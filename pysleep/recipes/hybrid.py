@@ -14,23 +14,37 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pysleep.data.batch import Batch
-from pysleep.data.normaliser import ABSOLUTE_SCALES
 from pysleep.errors import InputError
+from pysleep.io.modality import signals_of
 from pysleep.models.branches import side_by_side
-from pysleep.models.encoders import PatchEncoder
 from pysleep.models.summaries import CONTEXT_WIDTH, FAST_BANDS_HZ, SLOW_BANDS_PER_EPOCH
 from pysleep.models.summary_tower import SummaryEncoder, SummaryTower, context_of
 from pysleep.ops import masked_l1, weighted_info_nce
 from pysleep.recipes.augment import jitter_gain, regrid, span_mask
 from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.inputs import Given
 from pysleep.recipes.losses import between_groups, reconstruct, within_groups
-from pysleep.recipes.recipe import FAST_SIGNALS, NINE_SIGNALS, Recipe, systems
+from pysleep.recipes.recipe import Recipe
 from pysleep.training import ranks
-from pysleep.training.config import Count, Positive, Rate, Share, Weight
+from pysleep.training.setting_types import Count, Positive, Rate, Share, Weight
 
 
 @dataclass(frozen=True, kw_only=True)
 class HybridConfig(RecipeConfig):
+    """The hybrid recipe's settings. Unless given, `batch_size`, `passes` and `learning_rate` follow from the cohort.
+
+    features: Learned features per modality
+    temporal_layers: Layers across epochs, per modality
+    own_weight: The weight of predicting a modality's own summaries
+    cross_weight: The weight of predicting the other modalities'
+    contrastive_weight: The weight of the contrast
+    temperature: Of the contrast
+    mask_fraction: The share of epochs masked
+    longest_span: The most epochs in a masked span
+    gain_jitter: A window's gain changes by up to e to this power
+    regrid: Whether windows are cut into epochs from a random second
+    """
+
     features: Count = 384
     temporal_layers: Count = 6
     projection: Count = 32
@@ -77,19 +91,15 @@ class Hybrid(Recipe):
         "base": {},
         "large": {"width": 512, "feed_forward": 2048, "features": 768},
     }
-    MODALITIES: ClassVar = {name: (name,) for name in NINE_SIGNALS}
     config: HybridConfig
 
-    def __init__(self, config: HybridConfig, modalities: Sequence[str] | None = None) -> None:
+    def __init__(self, config: HybridConfig, modalities: Given = None) -> None:
         super().__init__(config, modalities)
-        self.encoders = nn.ModuleDict()
         self.towers: Any = nn.ModuleDict()
         self.predictors: Any = nn.ModuleDict()
         self.projections = nn.ModuleDict()
-        for name in self.modalities:
-            self.encoders[name] = SummaryEncoder(
-                self.patch_encoder(name), name in FAST_SIGNALS, name in ABSOLUTE_SCALES
-            )
+        for name, modality in self.inputs.items():
+            self.encoders[name] = SummaryEncoder(self.patch_encoder(name), bool(modality.fast), bool(modality.level))
             self.towers[name] = SummaryTower(config.layer_spec, config.temporal_layers, config.features)
             self.projections[name] = nn.Linear(config.features, config.projection)
             self.predictors[name] = nn.ModuleDict(
@@ -117,7 +127,8 @@ class Hybrid(Recipe):
         return terms | {"loss": loss}
 
     def augmented(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        signals = jitter_gain(batch, self.config.gain_jitter).normalised()
+        levels = [name for name, signal in signals_of(self.inputs.values()).items() if signal.level]
+        signals = jitter_gain(batch, self.config.gain_jitter, levels).normalised()
         return regrid(signals, batch.valid) if self.config.regrid else (signals, batch.valid)
 
     def target(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
@@ -156,7 +167,7 @@ class Hybrid(Recipe):
         """Omni-Sleep's contrast within and between the two systems, among the epochs of one window."""
         config = self.config
         z = torch.stack([self.projections[name](features) for name, features in learned.items()], 2).flatten(0, 1)
-        groups = [group for group in systems(list(learned)) if group.stop > group.start]
+        groups = [group for group in self.systems(learned) if group.stop > group.start]
         pairings = [within_groups(z, valid.flatten(0, 1), groups)]
         if len(groups) == 2:
             central, autonomic, both = between_groups(z, valid.flatten(0, 1), *groups)
@@ -169,12 +180,6 @@ class Hybrid(Recipe):
         total = weighted_info_nce(a, b, config.temperature, valid=paired, reduction="sum", backend=config.backend)
         return ranks.mean(total, paired.sum())
 
-    def plan(self, together: set[tuple[str, str]]) -> None:
-        """One modality is enough."""
-
     def activations_per_epoch(self) -> int:
-        config = self.config
-        tokens = sum(module.tokens for module in self.modules() if isinstance(module, PatchEncoder))
-        return tokens * config.epoch_layers + len(self.modalities) * (
-            config.temporal_layers + len(self.modalities) // 2
-        )
+        count = len(self.modalities)
+        return super().activations_per_epoch() + count * (self.config.temporal_layers + count // 2)

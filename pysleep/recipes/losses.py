@@ -10,7 +10,7 @@ from pysleep.data.batch import Batch
 from pysleep.models.fusion import masked_mean
 from pysleep.ops import masked_l1, weighted_info_nce
 from pysleep.training import ranks
-from pysleep.training.config import Positive, Weight
+from pysleep.training.setting_types import Positive, Weight
 
 
 def contrast(
@@ -71,7 +71,18 @@ def reconstruct(prediction: Tensor, target: Tensor, mask: Tensor, backend: str) 
 
 @dataclass(frozen=True, kw_only=True)
 class DashSettings:
-    """The constants of DASH-InfoNCE's weights."""
+    """The constants of DASH-InfoNCE's weights.
+
+    dash: Whether the weights and the margin apply
+    temperature: Of the contrast
+    margin: Taken from the cosine of the same person's other windows
+    age_scale: The age gap, in years, at which a weight falls to 1/e
+    same_sex: The factor for a negative of the same sex
+    other_sex: The factor for one of another
+    same_site: The factor for a negative from the same site
+    other_site: The factor for one from another
+    weight_floor: Added to every weight
+    """
 
     dash: bool = True
     temperature: Positive = 0.2

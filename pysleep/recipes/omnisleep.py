@@ -4,7 +4,7 @@ Equation numbers are the paper's. docs/omnisleep.md maps them to this file and e
 """
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,18 +13,37 @@ from torch import Tensor, nn
 
 from pysleep.data.batch import Batch
 from pysleep.errors import InputError, InputWarning
+from pysleep.io.modality import Modality
 from pysleep.models.branches import side_by_side
 from pysleep.models.encoders import projection_head
 from pysleep.models.temporal import TemporalModel
 from pysleep.recipes.augment import span_mask
 from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.inputs import Given
 from pysleep.recipes.losses import between_groups, contrast, reconstruct, within_groups
-from pysleep.recipes.recipe import CNS, FAST_SIGNALS, Recipe, systems
-from pysleep.training.config import Count, Positive, Share, Weight, Whole
+from pysleep.recipes.recipe import Recipe
+from pysleep.training.setting_types import Count, Positive, Share, Weight, Whole
 
 
 @dataclass(frozen=True, kw_only=True)
 class OmniSleepConfig(RecipeConfig):
+    """Omni-Sleep's settings.
+
+    learning_rate: The first stage's peak rate
+    joint_learning_rate: The second stage's peak rate
+    warmup_fraction: The share of steps in the first stage
+    temporal_layers: Layers across epochs, per modality
+    predictor_layers: Further layers that only pretraining uses
+    temperature: Of the contrast
+    contrastive_weight: The weight of the contrast in the second stage
+    inter_system_weight: The weight of the contrast between the CNS and the ANS
+    prediction_weight: The weight of masked prediction
+    hierarchy: Whether modalities are grouped into the two systems
+    mask_fraction: The share of epochs masked
+    shortest_span: The fewest epochs in a masked span
+    longest_span: The most
+    """
+
     batch_size: Count = 24
     learning_rate: Positive = 8e-4
     joint_learning_rate: Positive = 5e-4
@@ -62,10 +81,10 @@ class OmniSleep(Recipe):
         "base": {},
         "large": {"width": 512, "heads": 8, "feed_forward": 2048},
     }
-    MODALITIES: ClassVar = {name: (name,) for name in FAST_SIGNALS} | {"resp": ("airflow", "thorax", "abdomen")}
+    MODALITIES = ("eeg", "eog", "emg", "ecg", Modality("resp", parts=("airflow", "thorax", "abdomen")))
     config: OmniSleepConfig
 
-    def __init__(self, config: OmniSleepConfig, modalities: Sequence[str] | None = None) -> None:
+    def __init__(self, config: OmniSleepConfig, modalities: Given = None) -> None:
         super().__init__(config, modalities)
         self.encoders = nn.ModuleDict({name: self.patch_encoder(name) for name in self.modalities})  # eq. 1, 2
         self.projections = nn.ModuleDict(
@@ -107,7 +126,7 @@ class OmniSleep(Recipe):
         config = self.config
         z = torch.stack([self.projections[name](h) for name, (h, _) in encoded.items()], 2).flatten(0, 1)
         valid = torch.stack([valid for _, valid in encoded.values()], 2).flatten(0, 1)
-        groups = systems(list(encoded)) if config.hierarchy else (slice(0, len(encoded)),)
+        groups = self.systems(encoded) if config.hierarchy else (slice(0, len(encoded)),)
         terms = {}
         if several := [group for group in groups if group.stop - group.start > 1]:  # eq. 4, 5
             terms["intra"] = contrast(*within_groups(z, valid, several), config.temperature, config.backend)
@@ -130,7 +149,7 @@ class OmniSleep(Recipe):
     def plan(self, together: set[tuple[str, str]]) -> None:
         config = self.config
         across = not config.hierarchy or config.inter_system_weight > 0
-        self.has_contrast = any(across or (a in CNS) == (b in CNS) for a, b in together)
+        self.has_contrast = any(across or self.inputs[a].system == self.inputs[b].system for a, b in together)
         if not self.has_contrast:
             message = "No night has two modalities for Omni-Sleep to contrast. recipe='hybrid' fits such data."
             if not (self.temporal and config.prediction_weight and config.mask_fraction * config.window >= 1):
@@ -139,5 +158,4 @@ class OmniSleep(Recipe):
 
     def activations_per_epoch(self) -> int:
         config = self.config
-        inside = sum(encoder.tokens for encoder in self.encoders.values()) * config.epoch_layers  # type: ignore[misc]
-        return inside + len(self.temporal) * (config.temporal_layers + config.predictor_layers)
+        return super().activations_per_epoch() + len(self.temporal) * (config.temporal_layers + config.predictor_layers)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.torch import save
 
 from pysleep.cohort.folds import dealing_order
 from pysleep.cohort.ties import subject_groups
@@ -22,8 +21,8 @@ from pysleep.recipes.health import embedding_health, held_out_loss
 from pysleep.recipes.recipe import Recipe
 from pysleep.training import ranks
 from pysleep.training.distributed import largest
-from pysleep.training.loop import train
-from pysleep.training.run_folder import Record, RunFolder
+from pysleep.training.loop import Callback, train
+from pysleep.training.run_folder import Record, RunFolder, serialised
 
 FEWEST_PEOPLE_TO_HOLD_OUT = 5
 FEWEST_STEPS = 100
@@ -32,7 +31,7 @@ CPU_ACTIVATION_BYTES = 1 << 30
 
 
 def weights_digest(network: Recipe) -> str:
-    return hashlib.sha256(save({name: tensor.cpu() for name, tensor in network.state_dict().items()})).hexdigest()
+    return hashlib.sha256(serialised(network.state_dict())).hexdigest()
 
 
 class Pretraining:
@@ -48,25 +47,28 @@ class Pretraining:
         initial: Recipe | None = None,
     ) -> None:
         self.prepared, self.device = prepared, device
-        usable = {
-            name: np.max([prepared.usable[signal] for signal in signals], axis=0)
-            for name, signals in recipe.MODALITIES.items()
-            if signals[0] in prepared.usable
-        }
+        described = {each.name: each for each in prepared.modalities}
+        usable = {name: prepared.usable_epochs(each) for name, each in described.items()}
         usable = {name: epochs for name, epochs in usable.items() if epochs.any()}
         self.held_out = _held_out_nights(prepared, usable, config)
         self.trained_modalities = list(usable)
         self.epochs = int(np.max(list(usable.values()), axis=0)[~self.held_out].sum())
 
-        modalities = [*usable, *(initial.modalities if initial else ())]
+        modalities = [*(initial.inputs_of() if initial else ()), *(described[name] for name in usable)]
         self.network = recipe.untrained(config, modalities)
         if initial:
             self.network.load_state_dict(initial.state_dict(), strict=False)
-        self.config = self.network.config = self._settled(config, given)
-        self.subsets = self.network.plan({(a, b) for a, b in _sharing_a_night(usable, ~self.held_out) if a != b})
+        self.config = self.network.config = self._settled(config, given, initial is not None)
+        subsets = self.network.plan({(a, b) for a, b in _sharing_a_night(usable, ~self.held_out) if a != b})
+        self.subsets = subsets and [
+            tuple(signal for signal in self.network.samples_per_epoch(names) if prepared.usable[signal].any())
+            for names in subsets
+        ]
 
-    def _settled(self, config: RecipeConfig, given: Mapping[str, Any]) -> RecipeConfig:
+    def _settled(self, config: RecipeConfig, given: Mapping[str, Any], is_continued: bool) -> RecipeConfig:
         defaults = config.defaults_for(self.epochs)
+        if is_continued:  # the model's own settings stand, but for its batch, which suited another cohort
+            defaults = {name: value for name, value in defaults.items() if name == "batch_size"}
         config = replace(config, **{name: value for name, value in defaults.items() if name not in given})
         window = config.window if "window" in given else min(config.window, int(self.prepared.epochs.max()))
         batch_size = config.batch_size
@@ -115,7 +117,7 @@ class Pretraining:
             pin_memory=self.device.type == "cuda",
         )
 
-    def run(self, folder: RunFolder | None, progress: bool) -> list[Record]:
+    def run(self, folder: RunFolder | None, progress: bool, callbacks: Sequence[Callback] = ()) -> list[Record]:
         config, network, device = self.config, self.network, self.device
         held_out = self.sampler(self.held_out, self.subsets, config.batch_size)
         watched = self.sampler(~self.held_out, None, min(config.batch_size, 4 * ranks.count()))
@@ -125,8 +127,18 @@ class Pretraining:
             return loss | embedding_health(network, watched, device)
 
         sampler = self.sampler(~self.held_out, self.subsets, config.batch_size)
+        if sampler.is_empty:
+            raise InputError(f"No night has every signal of any set that {network.name} trains on: {self.subsets}.")
         return train(
-            network, sampler, config, device, validate=validate, folder=folder, title="Pretraining", progress=progress
+            network,
+            sampler,
+            config,
+            device,
+            validate=validate,
+            folder=folder,
+            title="Pretraining",
+            progress=progress,
+            callbacks=callbacks,
         )
 
 

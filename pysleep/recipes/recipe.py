@@ -1,25 +1,26 @@
 """What the training loop and the model ask of a recipe."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from pysleep.data.batch import Batch
+from pysleep.errors import InputError
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.leads import leads_in
+from pysleep.io.modality import Modality, signals_of
 from pysleep.models.blocks import compiling
 from pysleep.models.branches import side_by_side
 from pysleep.models.encoders import PatchEncoder, PatchSpec
 from pysleep.models.fusion import masked_mean
 from pysleep.recipes.augment import shift_in_time
 from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.inputs import NINE_MODALITIES, Given, describe_inputs
 from pysleep.training.objective import Objective
 
-CNS = ("eeg", "eog", "emg")
-FAST_SIGNALS = (*CNS, "ecg")
-NINE_SIGNALS = (*FAST_SIGNALS, "airflow", "belt", "spo2", "ibi", "resp")
 # Beyond this an artefact says nothing more, and would swamp half precision.
 CLIP = 30.0
 # On a CPU, this many epochs at a time keep the encoder's activations in the cache.
@@ -27,48 +28,81 @@ CPU_CHUNK = 64
 
 
 class Recipe(Objective, ABC):
-    """A network and its pretraining loss, built for the modalities that a cohort has."""
+    """A network and its pretraining loss, built for the modalities that a cohort has.
+
+    A subclass fills `encoders` in `__init__`, and its `forward` turns a batch into named scalars, one of them "loss".
+
+    Attributes:
+        name: What a saved model records. It is the class's name unless the class itself sets another.
+        Config: A RecipeConfig, whose fields are keywords of `pretrain`.
+        SIZES: The settings of each size.
+        MODALITIES: What it reads unless `modalities=` says otherwise.
+        inputs: The description of each of this network's modalities, by name, with the CNS first.
+        encoders: For each modality, a module from (epochs, parts, samples) to (epochs, E).
+        feature_width: The width of what `contextualise` gives; `config.width` unless it is set.
+    """
 
     name: ClassVar[str]
-    Config: ClassVar[type[RecipeConfig]]
-    SIZES: ClassVar[dict[str, dict[str, Any]]]
-    MODALITIES: ClassVar[dict[str, tuple[str, ...]]]  # each modality's signals
-    encoders: nn.ModuleDict
-    feature_width: int
+    Config: ClassVar[type[RecipeConfig]] = RecipeConfig
+    SIZES: ClassVar[dict[str, dict[str, Any]]] = {"tiny": {}, "small": {}, "base": {}, "large": {}}
+    MODALITIES: ClassVar[Sequence[Modality | str]] = NINE_MODALITIES
 
-    def __init__(self, config: RecipeConfig, modalities: Sequence[str] | None = None) -> None:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.name = vars(cls).get("name", cls.__name__)  # never a parent's, as which it would then be loaded
+
+    def __init__(self, config: RecipeConfig, modalities: Given = None) -> None:
         super().__init__()
         self.config = config
-        self.modalities = tuple(name for name in self.MODALITIES if modalities is None or name in modalities)
+        self.inputs = {each.name: each for each in self.describe(config, modalities)}
+        self.modalities = tuple(self.inputs)
+        self.encoders = nn.ModuleDict()
+        self.feature_width = config.width
 
     @classmethod
-    def untrained(cls, config: RecipeConfig, modalities: Sequence[str] | None = None) -> Self:
+    def untrained(cls, config: RecipeConfig, modalities: Given = None) -> Self:
         """A new network whose weights follow from the config's seed alone."""
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(config.seed)
-            return cls(config, modalities).eval()
+            network = cls(config, modalities).eval()
+        if missing := [name for name in network.modalities if name not in network.encoders]:
+            raise InputError(f"{cls.__name__}.__init__ must put a module in self.encoders for {', '.join(missing)}.")
+        return network
 
     @classmethod
-    def rates(cls, config: RecipeConfig, modalities: Sequence[str] | None = None) -> dict[str, int]:
-        signals = [signal for modality in modalities or cls.MODALITIES for signal in cls.MODALITIES[modality]]
-        return {signal: config.fast_rate if signal in FAST_SIGNALS else config.slow_rate for signal in signals}
+    def describe(
+        cls, config: RecipeConfig, modalities: Given = None, known: Iterable[Modality] = ()
+    ) -> tuple[Modality, ...]:
+        """The modalities that these names, sets and descriptions stand for. `known` ones join the recipe's own."""
+        found = describe_inputs(modalities, [*cls.MODALITIES, *known], config)
+        for name in (each.name for each in found if hasattr(nn.ModuleDict(), each.name)):
+            raise InputError(f"A modality cannot be called {name}, which PyTorch keeps for a part of every module.")
+        return found
 
-    def samples_per_epoch(self, modalities: Sequence[str] | None = None) -> dict[str, int]:
-        rates = self.rates(self.config, modalities or self.modalities)
-        return {signal: rate * EPOCH_SECONDS for signal, rate in rates.items()}
+    def inputs_of(self, modalities: Iterable[str] | None = None) -> tuple[Modality, ...]:
+        return tuple(self.inputs[name] for name in modalities or self.modalities)
+
+    def samples_per_epoch(self, modalities: Iterable[str] | None = None) -> dict[str, int]:
+        """By signal."""
+        return {name: signal.samples_per_epoch for name, signal in signals_of(self.inputs_of(modalities)).items()}
 
     @abstractmethod
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """The loss, and any other scalars to log. `encode_batch` gives each modality's embeddings and validity."""
+
     def contextualise(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
-        """(B, T, E) epoch embeddings to (B, T, feature_width) features."""
+        """(B, T, E) epoch embeddings to (B, T, feature_width) features. By default each epoch stands alone."""
+        return embeddings
 
-    @abstractmethod
     def plan(self, together: set[tuple[str, str]]) -> list[tuple[str, ...]] | None:
-        """Given the ordered pairs of modalities that share a night: the signal subsets to draw batches from, or None
-        for all signals at once. Raises InputError if no term of the loss is left."""
+        """Given the ordered pairs of modalities that share a night: the subsets to draw batches from, or None for all
+        modalities at once. Raises InputError if no term of the loss is left."""
+        return None
 
-    @abstractmethod
     def activations_per_epoch(self) -> int:
         """Tokens times layers: what training keeps in memory for each epoch of a batch."""
+        tokens = sum(module.tokens for module in self.modules() if isinstance(module, PatchEncoder))
+        return max(tokens * self.config.epoch_layers, len(self.modalities))
 
     def summarise(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
         """(B, T, E) whole nights to (B, feature_width)."""
@@ -77,21 +111,35 @@ class Recipe(Objective, ABC):
     def in_context(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
         """`contextualise` for any length: each epoch takes its features from the window that it is most central in."""
         length, window = valid.shape[1], self.config.window
-        if length <= window:
+        if not torch.compiler.is_exporting() and length <= window:  # an exported graph must serve every length
             return self.contextualise(modality, embeddings, valid)
-        windows = 1 + -(-(length - window) // max(1, window * 3 // 4))
-        starts = torch.linspace(0, length - window, windows, device=valid.device).round().long()
+        starts, window = _window_starts(length, window, valid.device), torch.sym_min(length, window)
         index = starts[:, None] + torch.arange(window, device=valid.device)
         features = self.contextualise(modality, embeddings[:, index].flatten(0, 1), valid[:, index].flatten(0, 1))
         place = torch.arange(length, device=valid.device)
-        nearest = torch.bucketize(place, (starts[:-1] + starts[1:] + window) // 2, right=True)
-        return features.unflatten(0, (-1, windows))[:, nearest, place - starts[nearest]]
+        nearest = (2 * (place[:, None] - starts) + 1.5 - window).abs().argmin(1)  # of two as near, the later
+        return features.unflatten(0, (-1, starts.shape[0]))[:, nearest, place - starts[nearest]]
 
     def encode(
         self, modality: str, signals: Mapping[str, Tensor], valid: Mapping[str, Tensor]
     ) -> tuple[Tensor, Tensor]:
-        """Normalised (..., samples) signals to (..., E) embeddings, zero where invalid, and their validity."""
-        names = self.MODALITIES[modality]
+        """Normalised (..., samples) signals to (..., E) embeddings, zero where invalid, and their validity.
+
+        Each lead goes through the same encoder, and an epoch gets the mean over the leads that are valid in it.
+        """
+        parts = [leads_in(signals, name) or [name] for name in self.inputs[modality].signals]
+        leads = [
+            self._encode_lead(modality, [own[min(lead, len(own) - 1)] for own in parts], signals, valid)
+            for lead in range(max(map(len, parts)))
+        ]
+        if len(leads) == 1:
+            return leads[0]
+        embeddings, usable = (torch.stack(each) for each in zip(*leads, strict=True))
+        return masked_mean(embeddings, usable, 0), usable.any(0)
+
+    def _encode_lead(
+        self, modality: str, names: Sequence[str], signals: Mapping[str, Tensor], valid: Mapping[str, Tensor]
+    ) -> tuple[Tensor, Tensor]:
         first = next(name for name in names if name in signals)
         present = torch.stack([valid.get(name, torch.zeros_like(valid[first])) for name in names], -1)
         epochs = torch.stack([signals.get(name, signals[first]) for name in names], -2)
@@ -117,34 +165,41 @@ class Recipe(Objective, ABC):
             signals = {name: shift_in_time(windows, self.config.shift_seconds) for name, windows in signals.items()}
         return side_by_side(self.encode, dict.fromkeys(self.held_by(signals), (signals, valid)))
 
-    def held_by(self, signals: Mapping[str, Any]) -> list[str]:
-        return [name for name in self.modalities if any(signal in signals for signal in self.MODALITIES[name])]
+    def held_by(self, signals: Container[str]) -> list[str]:
+        return [name for name in self.modalities if any(signal in signals for signal in self.inputs[name].signals)]
 
     def patch_encoder(self, modality: str) -> PatchEncoder:
-        config = self.config
-        if modality in FAST_SIGNALS:
-            patches = PatchSpec(
-                rate=config.fast_rate,
-                seconds=config.patch_seconds,
-                hop_seconds=config.hop_seconds,
-                envelope=modality == "ecg",
+        """The built-in recipes' epoch encoder, which gives `config.width` numbers an epoch."""
+        config, described = self.config, self.inputs[modality]
+        rate, is_fast = described.samples_per_epoch // EPOCH_SECONDS, bool(described.fast)
+        patches = PatchSpec(
+            rate=rate,
+            seconds=config.patch_seconds if is_fast else config.slow_patch_seconds,
+            hop_seconds=config.hop_seconds if is_fast else config.slow_hop_seconds,
+            waveform=not is_fast,
+            envelope=is_fast and described.kind[:1] == ("ecg",),
+        )
+        if round(patches.seconds * rate) < 2 or round(patches.hop_seconds * rate) < 1:
+            raise InputError(
+                f"At {rate} Hz, a patch or a hop of {modality} is too short. Raise its rate, or their lengths."
             )
-        else:
-            patches = PatchSpec(
-                rate=config.slow_rate,
-                seconds=config.slow_patch_seconds,
-                hop_seconds=config.slow_hop_seconds,
-                waveform=True,
-            )
-        return PatchEncoder(patches, len(self.MODALITIES[modality]), config.layer_spec, config.epoch_layers)
+        return PatchEncoder(patches, len(described.signals), config.layer_spec, config.epoch_layers)
+
+    def systems(self, modalities: Collection[str]) -> tuple[slice, slice]:
+        """Where the CNS and the ANS lie among some of this network's modalities, in its order."""
+        central = sum(self.inputs[name].system == "cns" for name in modalities)
+        return slice(0, central), slice(central, len(modalities))
+
+
+def _window_starts(length: int, window: int, device: torch.device) -> Tensor:
+    """Evenly spaced, and overlapping by a quarter or more. It is `linspace`, which cannot be exported, written out."""
+    span, hop = torch.sym_max(length - window, 0), max(1, window * 3 // 4)
+    gaps = (span + hop - 1) // hop
+    turn = torch.arange(gaps + 1, device=device)
+    step = torch.full((), span, dtype=torch.float32, device=device) / turn[-1].clamp(min=1)
+    return torch.where(2 * turn < gaps, step * turn, span - step * (gaps - turn)).round().long()
 
 
 def free_to_branch(tensor: Tensor) -> bool:
     """Whether control flow may depend on a tensor's values: there is no device to wait for and nothing to compile."""
     return tensor.is_cpu and not compiling()
-
-
-def systems(modalities: Sequence[str]) -> tuple[slice, slice]:
-    """Where the CNS and the ANS modalities lie in a list that has the CNS first."""
-    central = sum(name in CNS for name in modalities)
-    return slice(0, central), slice(central, len(modalities))

@@ -3,7 +3,6 @@
 docs/sleep2vec.md maps the paper to this file and explains each field.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, ClassVar, Literal
@@ -18,14 +17,23 @@ from pysleep.models.encoders import MLPTokenizer, projection_head
 from pysleep.models.fusion import masked_mean
 from pysleep.models.roformer import RoFormer
 from pysleep.recipes.config import RecipeConfig
+from pysleep.recipes.inputs import Given
 from pysleep.recipes.losses import DashSettings, contrast, dash_log_weight
-from pysleep.recipes.recipe import NINE_SIGNALS, Recipe
+from pysleep.recipes.recipe import Recipe
 from pysleep.training import ranks
-from pysleep.training.config import Count, Positive, Share
+from pysleep.training.setting_types import Count, Positive, Share
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sleep2VecConfig(RecipeConfig, DashSettings):
+    """sleep2vec's settings.
+
+    layers: Layers of the backbone
+    tokenizer: What turns an epoch into a token
+    night_window: The most epochs under one [CLS]
+    mask_fraction: The chance that a token is masked
+    """
+
     width: Count = 768
     heads: Count = 16
     feed_forward: Count = 3072
@@ -52,18 +60,17 @@ class Sleep2Vec(Recipe):
         "base": {},
         "large": {"width": 1024, "feed_forward": 4096, "layers": 16},
     }
-    MODALITIES: ClassVar = {name: (name,) for name in NINE_SIGNALS}
     config: Sleep2VecConfig
 
-    def __init__(self, config: Sleep2VecConfig, modalities: Sequence[str] | None = None) -> None:
+    def __init__(self, config: Sleep2VecConfig, modalities: Given = None) -> None:
         super().__init__(config, modalities)
-        width = self.feature_width = config.width
+        width = config.width
         self.encoders = nn.ModuleDict(
             {
-                name: MLPTokenizer(samples, width, config.dropout)
+                name: MLPTokenizer(len(modality.signals) * modality.samples_per_epoch, width, config.dropout)
                 if config.tokenizer == "mlp"
                 else self.patch_encoder(name)
-                for name, samples in self.samples_per_epoch().items()
+                for name, modality in self.inputs.items()
             }
         )
         self.cls_token = nn.Parameter(0.02 * torch.randn(width))
@@ -72,7 +79,7 @@ class Sleep2Vec(Recipe):
         self.projection = projection_head(width, width, width, config.projection)
 
     def with_cls(self, tokens: Tensor, valid: Tensor) -> Tensor:
-        tokens = torch.cat([self.cls_token.expand(len(tokens), 1, -1), tokens], 1)
+        tokens = torch.cat([self.cls_token.expand(tokens.shape[0], 1, -1), tokens], 1)
         return self.backbone(tokens, F.pad(valid, (1, 0), value=True))
 
     def contextualise(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:

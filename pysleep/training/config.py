@@ -1,20 +1,15 @@
 """The settings of the training loop, and how users' values become a config."""
 
 import difflib
+import inspect
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, get_type_hints
 
 from pysleep.errors import InputError
-
-Count = Annotated[int, "a whole number from 1 up", lambda value: value >= 1]
-Whole = Annotated[int, "a whole number from 0 up", lambda value: value >= 0]
-Positive = Annotated[float, "a number above 0", lambda value: value > 0]
-Weight = Annotated[float, "a number from 0 up", lambda value: value >= 0]
-Share = Annotated[float, "a number from 0 to 1", lambda value: 0 <= value <= 1]
-Rate = Annotated[float, "a number from 0 to below 1", lambda value: 0 <= value < 1]
+from pysleep.training.setting_types import Count, Positive, Rate, Weight, Whole, checked
 
 # What other libraries call these settings.
 _USUAL_NAMES = {"epochs": ("passes", "steps"), "max_epochs": ("passes", "steps"), "lr": ("learning_rate",)}
@@ -22,7 +17,25 @@ _USUAL_NAMES = {"epochs": ("passes", "steps"), "max_epochs": ("passes", "steps")
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConfig:
-    """What the training loop needs. docs/training.md explains each field."""
+    """What the training loop needs.
+
+    steps: Optimiser steps
+    batch_size: Windows in a batch, over all ranks
+    accumulation: Batches whose gradients are averaged in one step
+    learning_rate: AdamW's peak rate
+    lr_warmup_fraction: The share of steps over which the rate rises
+    beta1: Adam's decay rate for the gradient
+    beta2: Adam's decay rate for its square
+    weight_decay: Applied to matrices only
+    clip_norm: The largest norm of a step's gradient
+    seed: Decides every random choice
+    precision: "auto" is bf16 where the hardware multiplies it
+    compile: Whether the network's blocks are compiled
+    cuda_graphs: Whether a GPU replays each step as one graph
+    log_every: Steps between records of the log
+    validations: How many times held-out data are measured
+    checkpoint_minutes: Time between checkpoints
+    """
 
     steps: Whole = 1000
     batch_size: Count = 8
@@ -42,12 +55,21 @@ class TrainingConfig:
     checkpoint_minutes: Weight = 10.0
 
     def __post_init__(self) -> None:
-        for name, hint in get_type_hints(type(self), include_extras=True).items():
-            object.__setattr__(self, name, _checked(name, getattr(self, name), hint))
+        hints = get_type_hints(type(self), include_extras=True)
+        for name in (field.name for field in fields(self)):
+            object.__setattr__(self, name, checked(name, getattr(self, name), hints[name]))
+
+    @classmethod
+    def meanings(cls) -> dict[str, str]:
+        """Each setting's line in the docstring of its class, or of the nearest one that it inherits from."""
+        text = "\n".join(inspect.cleandoc(each.__doc__ or "") for each in reversed(cls.__mro__))
+        return dict(re.findall(r"^(\w+): (.+)", text, re.MULTILINE))
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         known = [field.name for field in fields(cls)]
+        if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
+            raise InputError(f"Put @dataclass(frozen=True, kw_only=True) above {cls.__name__}, or its fields are lost.")
         for name in settings.keys() - known:
             usual = [meant for meant in _USUAL_NAMES.get(name, ()) if meant in known]
             close = usual or difflib.get_close_matches(name, known, n=1)
@@ -64,21 +86,3 @@ class TrainingConfig:
         return (
             min((step + 1) / warmup, 1) * (1 + math.cos(math.pi * max(0, step - warmup) / max(1, steps - warmup))) / 2
         )
-
-
-def _checked(name: str, value: Any, hint: Any) -> Any:
-    """The value as a plain Python one, if it fits its field's annotation."""
-    if get_origin(hint) is Annotated:
-        kind, wanted, in_range = get_args(hint)
-        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
-        if is_number and math.isfinite(value) and in_range(value):
-            return kind(value)
-    elif get_origin(hint) is Literal:
-        wanted = "one of " + ", ".join(map(repr, get_args(hint)))
-        if value in get_args(hint):
-            return value
-    else:
-        wanted = "true or false"
-        if isinstance(value, bool):
-            return value
-    raise InputError(f"The setting {name} is {value!r}, and must be {wanted}.")

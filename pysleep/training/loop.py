@@ -1,7 +1,7 @@
 """The training loop of every recipe and of fine-tuning."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import torch
@@ -19,6 +19,7 @@ from pysleep.training.prefetch import Sampler, batches_on
 from pysleep.training.run_folder import Checkpoint, Record, RunFolder
 from pysleep.training.step import Stepper, seed_torch
 
+Callback = Callable[[Record], object]
 _CHECKPOINT_DUE = 1  # below the number of any signal that is postponed
 
 
@@ -33,11 +34,13 @@ def train(
     folder: RunFolder | None = None,
     title: str = "Training",
     progress: bool = True,
+    callbacks: Sequence[Callback] = (),
 ) -> list[Record]:
     """Train in place and return the log.
 
     `validate` runs `config.validations` times, the last at the end, without gradients or dropout; its figures join
     the log, and `stop` is asked after it. With a `folder`, the run is checkpointed there and resumes from there.
+    The first rank calls each of `callbacks` with each new record.
     """
     with _out_of_memory_explained(config, device):
         stepper = Stepper(objective, config, device)
@@ -63,6 +66,8 @@ def train(
                     log[-1] |= _validated(stepper, validate)
                 if folder:
                     folder.append_to_log(log[-1])
+                for callback in callbacks if ranks.rank() == 0 else ():
+                    callback(dict(log[-1]))
                 meter.restart_clock()
             advance(f"loss {log[-1].get('loss', torch.nan):.3f}" if log else "")
 

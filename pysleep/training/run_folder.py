@@ -18,11 +18,12 @@ from torch import Tensor
 
 from pysleep.errors import InputError
 from pysleep.files import check_folder, replacing
+from pysleep.format1 import migrate_run
 from pysleep.training import ranks
 from pysleep.training.distributed import on_first_rank
 
 Record = dict[str, float]
-FORMAT = 1
+FORMAT = 2
 # These change how a run proceeds and not what it learns, so they may differ when it resumes.
 FREE_SETTINGS = {
     "compile",
@@ -33,6 +34,7 @@ FREE_SETTINGS = {
     "checkpoint_minutes",
     "activation_checkpointing",
 }
+_UNREADABLE = ("cohort", "initial_model")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, SafetensorError)
 
 
@@ -75,24 +77,35 @@ class RunFolder:
             raise InputError(f"Another process is training in {self.path}.") from None
         except OSError as error:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Choose another `out`.") from error
-        if not (self.checkpoint.exists() or self.model.exists() or (self.log.exists() and self.log.stat().st_size)):
+        if not self._has_begun():
             # Not one step is recorded, so a run that ran out of memory can be tried again with other settings.
             with replacing(self.description) as partial:
                 partial.write_text(json.dumps({"format": FORMAT, "run": identity, "versions": _versions()}, indent=2))
             return
-        stored = self._stored_identity()
+        stored, identity = self._stored_identity(), json.loads(json.dumps(identity))
         changed = [name for name in identity if name not in FREE_SETTINGS and stored.get(name) != identity[name]]
         if changed:
             name = changed[0]
-            values = "" if name in ("cohort", "initial_model") else f" ({stored.get(name)!r}, now {identity[name]!r})"
-            raise InputError(f"{self.path} holds a run with a different {name}{values}. Choose another `out`.")
+            values = "" if name in _UNREADABLE else f" ({stored.get(name)!r}, now {identity[name]!r})"
+            what = "different modalities" if name == "modalities" else f"a different {name}{values}"
+            raise InputError(f"{self.path} holds a run with {what}. Choose another `out`.")
         for left_by_a_kill in self.path.glob(".partial-*"):
             left_by_a_kill.unlink()
+
+    def _has_begun(self) -> bool:
+        return self.checkpoint.exists() or self.model.exists() or (self.log.exists() and self.log.stat().st_size > 0)
+
+    def kept_settings(self, recipe: str) -> dict[str, Any]:
+        """What a run of an earlier format keeps in place of today's defaults, so that its call still resumes it."""
+        stored = self._stored_identity() if self._has_begun() else {}
+        kept = stored.get("kept", {}) if stored.get("recipe") == recipe else {}
+        return {name: value for name, value in kept.items() if name not in FREE_SETTINGS}
 
     def _stored_identity(self) -> dict[str, Any]:
         try:
             stored = json.loads(self.description.read_bytes())
             version, identity = int(stored["format"]), dict(stored["run"])
+            identity = migrate_run(identity) if version == 1 else identity
         except _DAMAGE as error:
             raise InputError(f"{self.description} is damaged, or does not describe a pysleep run.") from error
         if version > FORMAT:
@@ -110,7 +123,7 @@ class RunFolder:
                 with safe_open(self.checkpoint, "pt") as file:
                     state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
                     notes = file.metadata()
-                if "sha256" in notes and notes["sha256"] != _digest(notes["progress"], state):  # older ones have none
+                if notes["sha256"] != _digest(notes["progress"], state):
                     raise ValueError("it does not match its checksum")
                 checkpoint = Checkpoint(**json.loads(notes["progress"]), state=state)
             except _DAMAGE as error:
@@ -128,7 +141,7 @@ class RunFolder:
         progress = json.dumps({"step": checkpoint.step, "log": checkpoint.log})
         state = {name: tensor.cpu() for name, tensor in checkpoint.state.items()}
         with replacing(self.checkpoint) as partial:
-            partial.write_bytes(save(state, {"progress": progress, "sha256": _digest(progress, state)}))
+            partial.write_bytes(serialised(state, {"progress": progress, "sha256": _digest(progress, state)}))
 
     def read_log(self) -> list[Record]:
         try:
@@ -141,6 +154,14 @@ class RunFolder:
         if ranks.rank() == 0:
             with self.log.open("a") as file:
                 file.write(json.dumps(record) + "\n")
+
+
+def serialised(state: dict[str, Tensor], notes: dict[str, str] | None = None) -> bytes:
+    """As safetensors, from copies: it refuses tensors that share memory, as the weights of a shared module do."""
+    return save(
+        {name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, tensor in state.items()},
+        notes,
+    )
 
 
 def _digest(progress: str, state: dict[str, Tensor]) -> str:

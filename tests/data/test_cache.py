@@ -77,7 +77,7 @@ def test_the_cache_holds_what_reading_gives_in_half_precision(nights, cache):
         assert not track.samples.flags.writeable
         np.testing.assert_array_equal(track.samples, fresh.samples.astype(np.float16), strict=True)
         for live in (False, True):
-            np.testing.assert_array_equal(affine(name, track, live), affine(name, fresh, live))
+            np.testing.assert_array_equal(affine(track, live), affine(fresh, live))
 
 
 def test_a_warm_cache_reads_nothing_and_says_nothing(nights, cache, reads, capsys):

@@ -17,7 +17,7 @@ def night(epochs=40, samples=120, seed=0):
 
 def normalised(name, epochs, valid, live):
     track = make_track(epochs, valid, MODALITIES[name].level)
-    gain, offset = affine(name, track, live)
+    gain, offset = affine(track, live)
     assert gain.dtype == offset.dtype == np.float32
     return track.samples * gain[:, None] + offset[:, None]
 
@@ -69,7 +69,7 @@ def test_live_equals_the_track_for_any_chunking(name, cuts):
 def test_a_window_normalises_as_it_does_within_the_night():
     track = make_track(*night())
     for live in (False, True):
-        np.testing.assert_array_equal(affine("eeg", track[7:20], live)[0], affine("eeg", track, live)[0][7:20])
+        np.testing.assert_array_equal(affine(track[7:20], live)[0], affine(track, live)[0][7:20])
 
 
 @pytest.mark.parametrize("size", [1e-9, 1, 1e9])

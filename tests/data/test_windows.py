@@ -50,7 +50,7 @@ def test_a_window_is_a_stretch_of_the_normalised_night(live):
     for name, windows in batch.normalised().items():
         for window, row, start in zip(windows, batch.night, batch.start, strict=True):
             track = prepared.open(row)[name]
-            gain, offset = affine(name, track, live)
+            gain, offset = affine(track, live)
             whole = torch.from_numpy(track.samples * gain[:, None] + offset[:, None])
             assert_close(window, whole[start : start + 8], rtol=2e-3, atol=2e-3)
 

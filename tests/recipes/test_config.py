@@ -1,3 +1,4 @@
+import pydoc
 from dataclasses import fields
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from pysleep.recipes import RECIPES, configure
         ("sleep2vec", "tiny", {"dash": "no"}, "true or false"),
         ("sleep2vec", "tiny", {"tokenizer": "cnn"}, "one of 'mlp', 'filter_bank'"),
         ("sleep2vec", "huge", {}, "tiny, small, base, large"),
+        (["hybrid"], "tiny", {}, r"no recipe \['hybrid'\]"),
+        ("hybrid", ["tiny"], {}, "no size"),
         ("sleepfm", "tiny", {}, "no recipe 'sleepfm'"),
     ],
 )
@@ -49,3 +52,10 @@ def test_every_field_is_documented(recipe):
     docs = Path(__file__).parents[2] / "docs"
     text = (docs / "training.md").read_text() + (docs / f"{recipe}.md").read_text()
     assert [field.name for field in fields(RECIPES[recipe].Config) if f"`{field.name}`" not in text] == []
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values())
+def test_help_explains_every_field(recipe):
+    text = pydoc.render_doc(recipe.Config)
+    assert [field.name for field in fields(recipe.Config) if f"  {field.name}: " not in text] == []
+    assert "lambda" not in text

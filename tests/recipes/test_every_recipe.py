@@ -39,12 +39,27 @@ def test_sizes_grow_and_small_is_a_few_million(recipe):
 def test_what_invalid_epochs_hold_changes_nothing(recipe):
     network = tiny_network(recipe)
     batch = random_batch(network)
-    for name, valid in batch.valid.items():
-        batch.affine[name][~valid] = 0  # as the normaliser gives them
     expected = loss_and_gradients(network, batch)
     for name, valid in batch.valid.items():
-        batch.samples[name][~valid] = 1000
+        batch.samples[name][~valid], batch.affine[name][~valid] = 1000, 3
     assert_close(loss_and_gradients(network, batch), expected, rtol=0, atol=0)
+    for name, valid in batch.valid.items():
+        batch.samples[name][valid] += 1
+    assert loss_and_gradients(network, batch)[0]["loss"] != expected[0]["loss"]
+
+
+@every_recipe
+@torch.no_grad()
+def test_not_even_nan_in_an_invalid_epoch_reaches_a_feature(recipe):
+    network = tiny_network(recipe)
+    batch = random_batch(network, modalities=network.modalities)
+
+    def features(signals):
+        encoded = network.encode_windows(signals, batch.valid)
+        return {name: network.in_context(name, *pair) for name, pair in encoded.items()}
+
+    spoiled = {name: x.masked_fill(~batch.valid[name][..., None], torch.nan) for name, x in batch.normalised().items()}
+    assert_close(features(spoiled), features(batch.normalised()), rtol=0, atol=0)
 
 
 @every_recipe

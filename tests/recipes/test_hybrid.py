@@ -47,7 +47,7 @@ def test_regridding_moves_all_signals_together_and_spoils_the_epochs_that_touch_
 def test_gain_jitter_leaves_absolute_scales_alone():
     torch.manual_seed(0)
     batch = random_batch(tiny_network("hybrid", ["eeg", "spo2"]), windows=40, epochs=2)
-    affine = jitter_gain(batch, 0.3).affine
+    affine = jitter_gain(batch, 0.3, ["spo2"]).affine
     assert torch.equal(affine["spo2"], batch.affine["spo2"])
     gains = affine["eeg"][..., 0]
     assert gains.min() < 0 < gains.max()

@@ -35,7 +35,7 @@ def test_a_damaged_description_or_log_is_named(tmp_path, name):
             read()
 
 
-@pytest.mark.parametrize(("version", "cause"), [("2", "newer pysleep"), ("Infinity", "damaged")])
+@pytest.mark.parametrize(("version", "cause"), [("3", "newer pysleep"), ("Infinity", "damaged")])
 def test_a_run_in_another_format_is_refused(tmp_path, version, cause):
     (tmp_path / "run.json").write_text(f'{{"format": {version}, "run": {{}}}}')
     with pytest.raises(InputError, match=cause):
@@ -48,10 +48,11 @@ def test_a_run_in_another_format_is_refused(tmp_path, version, cause):
         ("a = " + "[" * 9000, "recursion"),
         ("a." * 10_000 + "a = 1", "limit of 20,000 characters"),
         ("steps = " + "9" * 400, "'steps' must be"),
-        ('recipe = ["hybrid"]', "'recipe' must be"),
+        ('recipe = [["hybrid"]]', "'recipe' must be"),
+        ('modalities = [{name = "x", label = "X"}]', "its keys are name, kind, labels"),
         ("[training]\nsteps = 1", "under no"),
     ],
-    ids=["nested", "long", "huge number", "list", "heading"],
+    ids=["nested", "long", "huge number", "list", "modality", "heading"],
 )
 def test_senseless_settings_are_refused(tmp_path, text, cause):
     (tmp_path / "settings.toml").write_text(text)

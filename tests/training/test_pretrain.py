@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
@@ -11,9 +12,11 @@ import torch
 
 import pysleep
 from pysleep import InputError, InputWarning
+from pysleep.cli import main
+from pysleep.errors import CollapseWarning
 from pysleep.io.modality import SOURCES
 from pysleep.recipes import DEFAULT_RECIPE, configure
-from pysleep.recipes.health import CollapseWarning, spread_and_rank
+from pysleep.recipes.health import spread_and_rank
 from pysleep.recipes.pretraining import FEWEST_STEPS, Pretraining
 from tests.training.runs import CPU, assert_identical, contents, every_recipe, short_run, weights
 
@@ -272,3 +275,37 @@ def test_the_real_oximetry_cohort(real_data):
     assert model.log[-1]["loss"] < model.log[0]["loss"]
     with pytest.raises(InputError, match="have only spo2, ibi"):
         short_run(cohort, "omnisleep")
+
+
+@pytest.mark.parametrize("size", [None, "tiny"])
+def test_continuing_keeps_the_models_settings(nights, size):
+    first = short_run(nights[:2], "hybrid", steps=0, learning_rate=1e-5, passes=2, live_window=5)
+    config = short_run(nights[2:4], None, size, init=first, steps=0).config
+    assert (config.learning_rate, config.passes, config.live_window) == (1e-5, 2, 5)
+
+
+def test_a_config_object_counts_as_the_settings_that_it_was_made_with(nights):
+    config = short_run(nights[:2], None, config=pysleep.HybridConfig(passes=30.0, seed=4), steps=0, seed=5).config
+    assert config == short_run(nights[:2], "hybrid", steps=0, passes=30.0, seed=5).config
+    assert (
+        short_run(nights[:2], None, config=pysleep.HybridConfig(learning_rate=8e-4), steps=0).config.learning_rate
+        == 8e-4
+    )
+    first = short_run(nights[:2], "omnisleep", steps=2)
+    assert_identical(pysleep.pretrain(nights[:2], config=first.config, device="cpu"), first)
+
+
+@every_recipe
+def test_the_settings_that_are_printed_are_those_that_training_uses(nights, recipe, capsys):
+    assert main(["settings", "--recipe", recipe, "--json"]) == 0
+    printed, used = json.loads(capsys.readouterr().out), asdict(planned(nights, recipe, "small").config)
+    assert {name for name in used if printed[name] != used[name]} <= {"steps", "batch_size", "window"}
+
+
+def test_callbacks_get_each_record_and_cannot_change_the_run(nights):
+    records = []
+    model = short_run(nights[:2], steps=3, callbacks=[lambda record: records.append(dict(record)), dict.clear])
+    assert records == model.log
+    assert [record["step"] for record in records] == [1, 2, 3]
+    with pytest.raises(InputError, match="must be functions"):
+        short_run(nights, callbacks=["tensorboard"])

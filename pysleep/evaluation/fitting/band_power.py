@@ -9,6 +9,7 @@ from scipy import fft
 from pysleep.data.normaliser import Track, affine
 from pysleep.inference.features import Features
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.leads import leads_in
 
 _FAST_EDGES = (0.5, 2, 4, 8, 12, 16, 30, 45)  # Hz
 _SLOW_EDGES = (0.005, 0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 1)
@@ -22,22 +23,22 @@ WIDTH = 2 * (2 * (len(_FAST_EDGES) - 1) + 2)
 def band_power(
     tracks: Mapping[str, Track], signals: Mapping[str, Sequence[str]], lookahead: int | None, live_gain: bool
 ) -> Features:
-    """Features of each modality in `signals` that the night has, averaged over that modality's signals.
+    """Features of each modality in `signals` that the night has, averaged over that modality's signals and leads.
 
     With a `lookahead` and `live_gain`, they are what a live stream could compute.
     """
     result = Features({}, {})
     for modality, names in signals.items():
-        if held := [name for name in names if name in tracks]:
+        if held := [lead for name in names for lead in leads_in(tracks, name)]:
             valid = np.array([tracks[name].valid for name in held])
-            values = np.array([_describe(name, tracks[name], lookahead, live_gain) for name in held]) * valid[..., None]
+            values = np.array([_describe(tracks[name], lookahead, live_gain) for name in held]) * valid[..., None]
             result.epochs[modality] = torch.tensor(values.sum(0) / valid.sum(0).clip(1)[:, None], dtype=torch.float32)
             result.valid[modality] = torch.from_numpy(valid.any(0))
     return result
 
 
-def _describe(name: str, track: Track, lookahead: int | None, live_gain: bool) -> np.ndarray:
-    gain, level = affine(name, track, live_gain)
+def _describe(track: Track, lookahead: int | None, live_gain: bool) -> np.ndarray:
+    gain, level = affine(track, live_gain)
     samples = torch.tensor(track.samples).float().numpy() * gain[:, None]
     rate = samples.shape[1] / EPOCH_SECONDS
     variance = np.einsum("es,es->e", samples, samples) / samples.shape[1]

@@ -18,9 +18,10 @@ from pysleep.evaluation.splits import Split
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
 from pysleep.recipes.recipe import Recipe
-from pysleep.training.config import Count, Rate, TrainingConfig, Whole
+from pysleep.training.config import TrainingConfig
 from pysleep.training.loop import train
 from pysleep.training.objective import Objective
+from pysleep.training.setting_types import Count, Rate, Whole
 
 _HELD_OUT_FOLDS = 4
 _MOST_HELD_OUT_NIGHTS = {"stage": 24, "event": 24, "night": 200}

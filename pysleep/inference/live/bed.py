@@ -18,7 +18,7 @@ from pysleep.inference.nights import nothing_to_read
 from pysleep.io.channels.montage import Overrides
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.leads import signal_of
-from pysleep.io.modality import Wanted, as_modalities, signals_of
+from pysleep.io.modality import Modality, signals_of
 from pysleep.io.recordings.arrays import plain_channel
 from pysleep.io.recordings.edf import Channel
 from pysleep.io.signals import Finished, SignalStream
@@ -33,11 +33,12 @@ _MISSING = np.full(2**16, np.nan, np.float32)  # passed on piece by piece, so th
 
 
 class Bed:
-    def __init__(self, inputs: Inputs, rates: Wanted, overrides: Overrides | None, patience: float) -> None:
+    def __init__(
+        self, inputs: Inputs, modalities: Sequence[Modality], overrides: Overrides | None, patience: float
+    ) -> None:
         if not _is_between(patience, 0, math.inf):
             raise InputError(f"patience={patience!r} must be a number of seconds from 0 up.")
         self._channels = _as_channels(inputs)
-        modalities = as_modalities(rates)
         self._signals = SignalStream(self._channels, modalities, overrides)
         if not self._signals.names:
             raise InputError(f"The stream {nothing_to_read(self._channels, modalities)}")

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from pysleep.devices import upload
 from pysleep.inference.features import Features, live_features
 from pysleep.inference.live.bed import Epoch
+from pysleep.io.leads import lead_name, lead_of, signal_of
 from pysleep.recipes.recipe import Recipe
 
 
@@ -55,14 +56,22 @@ class Context:
         return result
 
     def _encode(self, modality: str, epochs: Sequence[Epoch]) -> tuple[Tensor, Tensor]:
-        signals, valid = {}, {}
-        for name, length in self._network.samples_per_epoch([modality]).items():
+        signals, valid, heard = {}, {}, set().union(*epochs)
+        for name, length in self._leads(modality, heard).items():
             staged = torch.empty(len(epochs), length, pin_memory=self._device.type == "cuda")
             absent = np.zeros(length, np.float32)
             np.concatenate([epoch.get(name, absent) for epoch in epochs], out=staged.view(-1).numpy())
             signals[name] = staged.to(self._device, non_blocking=True)
             valid[name] = upload([name in epoch for epoch in epochs], self._device)
         return self._network.encode(modality, signals, valid)
+
+    def _leads(self, modality: str, heard: set[str]) -> dict[str, int]:
+        """The samples per epoch of each lead, up to the last that any of these epochs has."""
+        return {
+            lead_name(signal, lead): length
+            for signal, length in self._network.samples_per_epoch([modality]).items()
+            for lead in range(1 + max((lead_of(name) for name in heard if signal_of(name) == signal), default=0))
+        }
 
     def _held(self, modality: str, like: Tensor) -> tuple[Tensor, Tensor]:
         """A modality's windows, with room for every slot."""

@@ -13,7 +13,7 @@ from pysleep.inference.features import encoded_at_once
 from pysleep.inference.live.bed import PATIENCE, Bed, Chunks, Epoch, Inputs
 from pysleep.inference.live.context import Context
 from pysleep.inference.results import LiveEpoch, likeliest
-from pysleep.io.channels.montage import Overrides
+from pysleep.io.channels.montage import Overrides, overrides_for
 from pysleep.models.heads import Head
 from pysleep.recipes.recipe import Recipe
 
@@ -52,9 +52,10 @@ class Ward:
         """Start a bed's night, with the arguments of `Model.stream`. Gives the positions of the channels it reads."""
         if name in self._patients:
             raise InputError(f"The bed {name!r} is in use. Flush it first, or choose another name.")
-        bed = Bed(inputs, self._network.rates(self._network.config, self._modalities), channels, patience)
+        read = self._network.inputs_of(self._modalities)
+        bed = Bed(inputs, read, overrides_for(read, channels, self._network.inputs_of()), patience)
         self._patients[name] = _Patient(bed, self._context.claim(), -self._lookahead)
-        held = self._network.held_by(dict.fromkeys(bed.signals))
+        held = self._network.held_by(bed.signals)
         self._in_use = [each for each in self._modalities if each in held or each in self._in_use]
         return set(bed.positions)
 

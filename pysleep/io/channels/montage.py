@@ -85,6 +85,12 @@ def check_overrides(overrides: Overrides, modalities: Iterable[Modality] = ()) -
     return checked
 
 
+def overrides_for(read: Sequence[Modality], overrides: Overrides | None, known: Sequence[Modality]) -> Overrides:
+    """Overrides that may name any `known` modality, less those of the ones that are not to be read."""
+    names = choice_names(read)
+    return {name: text for name, text in check_overrides(overrides or {}, known).items() if name in names}
+
+
 def describe(montage: Montage, channels: Sequence[Channel], modalities: Iterable[Modality] = ()) -> dict[str, str]:
     """The overrides that give what this montage holds again. `EEG #2` is the second channel labelled `EEG`."""
     labels = [channel.label for channel in channels]
