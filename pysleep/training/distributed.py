@@ -16,6 +16,11 @@ T = TypeVar("T")
 
 def join_ranks(device: torch.device) -> None:
     """Join the group that torchrun describes, if there is one."""
+    if "WORLD_SIZE" not in os.environ and ranks.count() == 1 and (tasks := _slurm_tasks()) > 1:
+        raise InputError(
+            f"Slurm started {tasks} tasks without torchrun, and each would train alone. Start one task on each host "
+            "and run torchrun in it. If the tasks are meant to be separate runs, set WORLD_SIZE=1."
+        )
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 and ranks.count() == 1:
         return
     if device.type == "cuda":
@@ -24,6 +29,12 @@ def join_ranks(device: torch.device) -> None:
         # Gloo beside NCCL lets ranks agree on small things without waiting for the GPU.
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         atexit.register(_leave_ranks)
+
+
+def _slurm_tasks() -> int:
+    """How many copies of this program Slurm started. A batch script runs once, however many tasks it asked for."""
+    is_task = "SLURM_PROCID" in os.environ and os.environ.get("ENVIRONMENT") != "BATCH"
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS") or (is_task and os.environ.get("SLURM_NTASKS")) or 1)
 
 
 def _leave_ranks() -> None:

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ import pysleep
 from pysleep import InputError
 from pysleep.recipes import RECIPES
 from pysleep.training import ranks
+from pysleep.training.distributed import join_ranks
 from pysleep.training.run_folder import RunFolder
 from pysleep.training.step import Stepper
 from tests.recipes.batches import people, random_batch, tiny_network
@@ -143,3 +145,20 @@ def test_pretrain_under_torchrun_equals_one_process(recipe, nights, torchrun_fol
         assert_identical(pysleep.load(torchrun_folder / f"{recipe}-rank{rank}", "cpu"), saved)
     ours, theirs, start = (parameters_to_vector(m.network.parameters()) for m in (saved, expected, saved.untrained()))
     assert (ours - theirs).norm() < 0.02 * (theirs - start).norm()
+
+
+@pytest.mark.parametrize(
+    ("environment", "is_refused"),
+    [
+        ("SLURM_NTASKS=2 SLURM_PROCID=0", True),
+        ("SLURM_NTASKS=2 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 ENVIRONMENT=BATCH", True),
+        ("SLURM_NTASKS=2 SLURM_PROCID=0 ENVIRONMENT=BATCH", False),  # the batch script itself
+        ("SLURM_NTASKS=2 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", False),
+        ("SLURM_NTASKS=2 SLURM_PROCID=1 WORLD_SIZE=1", False),
+    ],
+)
+def test_slurms_tasks_do_not_each_train_alone(monkeypatch, environment, is_refused):
+    monkeypatch.setattr(os, "environ", dict(pair.split("=") for pair in environment.split()))
+    with pytest.raises(InputError, match="2 tasks without torchrun") if is_refused else nullcontext():
+        join_ranks(CPU)
+    assert not dist.is_initialized()
