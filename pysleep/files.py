@@ -2,8 +2,10 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import charset_normalizer
@@ -13,6 +15,7 @@ from pysleep.errors import InputError
 FilePath = str | os.PathLike[str]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_CLOCK_TICK_NS = 2 * 10**9
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -50,6 +53,22 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
     if not data:
         raise InputError(f"{path}: the file is empty")
     return data
+
+
+def list_folder(folder: Path) -> tuple[str, ...]:
+    """The sorted names in a folder, or none if it cannot be read. They are remembered until it changes."""
+    try:
+        changed = folder.stat().st_mtime_ns
+        # A change within the same tick of the file system's clock would not show.
+        is_settled = time.time_ns() - changed > _CLOCK_TICK_NS
+        return (_names if is_settled else _names.__wrapped__)(folder.absolute(), changed)
+    except OSError:
+        return ()
+
+
+@lru_cache(maxsize=16)
+def _names(folder: Path, _changed: int) -> tuple[str, ...]:
+    return tuple(sorted(os.listdir(folder)))  # noqa: PTH208
 
 
 def check_size(path: Path, megabytes: int) -> None:

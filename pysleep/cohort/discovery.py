@@ -11,16 +11,14 @@ import pandas as pd
 
 from pysleep.cohort.columns import object_column
 from pysleep.cohort.manifest import clean_table, read_manifest
-from pysleep.cohort.pairing import ANNOTATION_SUFFIXES, EDF_SUFFIXES, is_annotation_edf
+from pysleep.cohort.night_files import one_per_night, recordings_among, unread_nights
 from pysleep.cohort.wording import some
 from pysleep.errors import InputError, InputWarning
 from pysleep.files import user_path
-from pysleep.io.recordings.opening import in_memory, open_recording
+from pysleep.io.recordings.opening import in_memory, open_recording, starts_as_edf
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt")
 _MANIFEST_NAMES = [stem + suffix for stem in ("nights", "manifest") for suffix in (".csv", ".tsv", ".xlsx")]
-_EDF_STARTS = (b"0       ", b"\xffBIOSEMI")
-_NEVER_EDF = {*ANNOTATION_SUFFIXES, *_TABLE_SUFFIXES, ".json", ".mat", ".pdf", ".png", ".part", ".crdownload"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,8 @@ def gather(data: Any) -> list[Part]:
         raise InputError("the list of recordings is empty")
     groups = [item for item in items if isinstance(item, Path) and (item.is_dir() or _is_table(item))]
     recordings = [item for item in items if in_memory(item) or item not in groups]
+    files = set(one_per_night([item for item in recordings if isinstance(item, Path)]))
+    recordings = [item for item in recordings if in_memory(item) or item in files]
     parts = [part for group in groups for part in _from_path(group)]
     return [*parts, Part(_table_of(recordings))] if recordings else parts
 
@@ -88,12 +88,12 @@ def _from_folder(root: Path) -> list[Part]:
     if recordings:
         parts.append(Part(_table_of(recordings), root))
     if not parts:
-        raise InputError(f"{root}: no EDF, BDF or WFDB recording in this folder or below it")
+        raise InputError(f"{root}: no recording in this folder or below it")
     return parts
 
 
 def _walk(root: Path) -> tuple[list[Path], list[Path]]:
-    recordings, manifests, visited = [], [], set()
+    recordings, manifests, seen, visited = [], [], [], set()
 
     def report(error: OSError) -> None:
         warnings.warn(f"{error.filename} was skipped: {error.strerror}", InputWarning, stacklevel=2)
@@ -107,26 +107,13 @@ def _walk(root: Path) -> tuple[list[Path], list[Path]]:
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         files = [Path(top, name) for name in sorted(names) if not name.startswith(".")]
         manifests += [file for name in _MANIFEST_NAMES for file in files if file.name.lower() == name]
-        edfs = [file for file in files if _is_edf(file) and not is_annotation_edf(file)]
-        stems = {file.stem for file in edfs}  # PhysioNet puts a .hea beside some EDFs
-        recordings += sorted(edfs + [file for file in files if file.suffix == ".hea" and file.stem not in stems])
-    return recordings, manifests
+        recordings += recordings_among(files)
+        seen += [*files, *(Path(top, name) for name in folders)]  # some formats keep a night as a folder
+    return recordings + unread_nights(seen, recordings), manifests
 
 
 def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in _TABLE_SUFFIXES and not _starts_as_edf(path)
-
-
-def _is_edf(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return suffix in EDF_SUFFIXES or (suffix not in _NEVER_EDF and _starts_as_edf(path))
-
-
-def _starts_as_edf(path: Path) -> bool:
-    if not path.is_file() or not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        return file.read(8) in _EDF_STARTS
+    return path.suffix.lower() in _TABLE_SUFFIXES and not starts_as_edf(path)
 
 
 def _listed(table: pd.DataFrame, origin: Path | str) -> Part:

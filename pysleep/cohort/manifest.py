@@ -17,6 +17,7 @@ from pysleep.hypnogram import STAGES, Hypnogram
 from pysleep.hypnogram.reading import read_hypnogram
 from pysleep.io.modality import SOURCES
 from pysleep.io.refusals import brief_refusals
+from pysleep.tables.bids import describe_column, levels_of
 from pysleep.tables.header import find_header
 from pysleep.tables.rows import (
     MAX_COLUMNS,
@@ -69,6 +70,8 @@ def _read(file: Path) -> pd.DataFrame:
     for known, heading in _known_headings(text.columns, str(file)).items():
         if known in ("subject", "site"):
             text[heading] = cells.settle_na(text[heading], f"{file}, column {heading!r}", warn=known == "subject")
+        elif known in ("age", "sex"):
+            text = _as_described(text, heading, describe_column(file, rows[top][names.index(heading)]))
 
     has_decimal_commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in body.values() for cell in row if "," in cell)
     folder = file.absolute().parent
@@ -79,6 +82,13 @@ def _read(file: Path) -> pd.DataFrame:
         elif name not in _ALIASES:
             table[name] = cells.infer(column, has_decimal_commas, f"{file}, column {name!r}")
     return pd.DataFrame(table).reset_index(drop=True)
+
+
+def _as_described(text: pd.DataFrame, heading: str, description: dict[str, Any]) -> pd.DataFrame:
+    """A BIDS sidecar gives the unit of age, and the codes for sex."""
+    words = {code: word for code, word in levels_of(description).items() if to_number(code) is not None}
+    text = text.replace({heading: words}) if words else text
+    return text.rename(columns={heading: f"{heading} ({description['Units']})"}) if "Units" in description else text
 
 
 def clean_table(table: pd.DataFrame, source: str = "the table") -> pd.DataFrame:

@@ -4,8 +4,9 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -88,6 +89,27 @@ def join_sheet(nights: Sequence[Night], sheet: pd.DataFrame, file: Path | None, 
     if missed := [night.path.name for night, own in zip(nights, rows, strict=True) if not own]:
         warnings.warn(f"{origin} has no row for {some(missed)}", InputWarning, stacklevel=2)
     return _collapse(sheet.drop(columns={"path", column} & {"path", "subject"}, errors="ignore"), rows, origin)
+
+
+def session_rows(paths: Mapping[int, Path]) -> pd.DataFrame:
+    """What BIDS's `sub-1_sessions.tsv` says of each night that it lists, such as the age at that session."""
+
+    @cache
+    def read(file: Path) -> dict[str, dict[Any, Any]]:
+        try:
+            rows = read_manifest(file).to_dict("records") if file.is_file() else []
+        except InputError as error:  # nobody asked for this sheet, so it must not stop the scan
+            warnings.warn(f"not used: {error}", InputWarning, stacklevel=2)
+            rows = []
+        return {row.pop("session_id", ""): row for row in rows}
+
+    found = {}
+    for row, path in paths.items():
+        person, session, *_ = [*path.name.split("_"), ""]
+        own = next((folder for folder in path.parents if folder.name == person), None)
+        if own and session.startswith("ses-") and (cells := read(own / f"{person}_sessions.tsv").get(session)):
+            found[row] = cells
+    return pd.DataFrame.from_dict(found, orient="index").drop(columns=["path", "subject"], errors="ignore")
 
 
 def _visit_key(text: str) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 from pysleep.cohort.naming import is_isruc, is_structure
 from pysleep.errors import InputError
 from pysleep.files import read_bytes
+from pysleep.io.recordings.channel_files import night_path
 from pysleep.io.recordings.edf import read_header
+from pysleep.io.recordings.mne_recording import MNE_SUFFIXES
+from pysleep.io.recordings.suffixes import WFDB_SUFFIX, is_named_recording
 
-EDF_SUFFIXES = (".edf", ".bdf", ".rec")
-RECORDING_SUFFIXES = (*EDF_SUFFIXES, ".hea")
 # Best first, where one night is scored in several formats.
 ANNOTATION_SUFFIXES = (
     *(".xml", ".rml", ".edf", ".arousal", ".annot", ".eannot", ".hyp", ".sta"),
@@ -50,7 +51,7 @@ def pair_annotations(recordings: list[Path], root: Path | None) -> list[Pairing]
     `root` is a folder all of whose recordings are in the list. Only there can a name be known to be unique, which
     it must be for `scoring/n1.txt` to be taken for `site_a/n1.edf`.
     """
-    listing = cache(_list_folder)
+    listing, recordings = cache(_list_folder), list(map(night_path, recordings))
     namesakes = Counter(_key(path.stem) for path in recordings)
 
     def pair(path: Path) -> Pairing:
@@ -92,10 +93,16 @@ def pair_annotations(recordings: list[Path], root: Path | None) -> list[Pairing]
     return [pair(path) for path in recordings]
 
 
+def is_named_for_annotations(path: Path) -> bool:
+    return any(_STAGE_WORD.fullmatch(word) or _OTHER_WORD.fullmatch(word) for word in _words(path.stem))
+
+
 def is_annotation_edf(path: Path) -> bool:
-    """Whether an EDF holds annotations alone. It is opened only if its name or a folder's suggests so."""
-    is_named = any(_STAGE_WORD.fullmatch(word) or _OTHER_WORD.fullmatch(word) for word in _words(path.stem))
-    is_named |= "predicted" in path.stem  # our own output: no recording, and its name pairs with none
+    """Whether a file is an EDF with annotations alone. It is opened only if its name or a folder's suggests so."""
+    if path.name.lower().endswith((WFDB_SUFFIX, *MNE_SUFFIXES)):
+        return False
+    # Our own output is no recording, and its name pairs with none.
+    is_named = is_named_for_annotations(path) or "predicted" in path.stem
     if not is_named and not _ANNOTATION_FOLDER.search("/".join(path.parts[-3:-1])):
         return False
     try:
@@ -112,13 +119,14 @@ def _list_folder(folder: Path) -> _Listing:
         return listing
     for entry in entries:
         path = folder / entry.name
-        suffix = path.suffix.lower()
+        suffix = _suffix(path)
         if entry.name.startswith("."):
             continue
         if entry.is_dir():
             listing.annotation_folders += [path] if _ANNOTATION_FOLDER.search(entry.name) else []
-        elif suffix in RECORDING_SUFFIXES and not (suffix == ".edf" and is_annotation_edf(path)):
-            listing.recordings[_key(path.stem)].add(path.stem)
+        elif is_named_recording(entry.name) and not (suffix == ".edf" and is_annotation_edf(path)):
+            stem = night_path(path).stem
+            listing.recordings[_key(stem)].add(stem)
         elif suffix in ANNOTATION_SUFFIXES and (suffix != ".json" or _is_list(path)):
             listing.annotations[_key(path.stem)].append(path)
     listing.annotation_folders.sort(key=lambda path: "nsrr" not in path.name)
@@ -138,6 +146,10 @@ def _is_container(folder: str) -> bool:
     return is_structure(folder) and bool(re.search(r"edf|psg|rec|raw|data|signal", folder, re.I)) and folder.isalpha()
 
 
+def _suffix(path: Path) -> str:
+    return ".edf" if path.name.lower().endswith(".edf.gz") else path.suffix.lower()
+
+
 def _words(stem: str) -> list[str]:
     return re.findall(r"[^\W_]+", stem.casefold())
 
@@ -153,4 +165,4 @@ def _key(stem: str) -> str:
 def _preference(path: Path) -> tuple[int, int, str]:
     words = _words(path.stem)
     says = 0 if any(map(_STAGE_WORD.fullmatch, words)) else 2 if {"event", "events"} & set(words) else 1
-    return says, ANNOTATION_SUFFIXES.index(path.suffix.lower()), path.name
+    return says, ANNOTATION_SUFFIXES.index(_suffix(path)), path.name

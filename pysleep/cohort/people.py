@@ -10,12 +10,13 @@ from typing import Any
 import pandas as pd
 
 from pysleep.cohort.columns import FINDINGS, fill, is_scanned, set_aside, texts
-from pysleep.cohort.metadata import Night, find_column, join_sheet, read_sheet
+from pysleep.cohort.metadata import Night, find_column, join_sheet, read_sheet, session_rows
 from pysleep.cohort.naming import names_by_pattern, read_names
 from pysleep.cohort.person_ids import participants_ids
 from pysleep.cohort.subjects import guess_subjects, settle_subjects
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.modality import SOURCES
+from pysleep.io.recordings.channel_files import night_path
 from pysleep.io.recordings.opening import is_raw
 
 
@@ -43,14 +44,15 @@ def add_people(
     if subject is not None and subject_pattern is not None:
         raise InputError("Give either subject= or subject_pattern=, not both.")
     paths, root = _locate(table["path"].tolist(), folders)
+    whole = list(map(night_path, paths))
     if subject_pattern is None:
-        names = read_names(paths, root, tell=not all(given) and subject is None)
+        names = read_names(whole, root, tell=not all(given) and subject is None)
     else:
         names = names_by_pattern(paths, root, subject_pattern)
         given = [name.person for name in names]
         table["subject"] = given
     names = [replace(name, site=site or name.site) for name, site in zip(names, sites, strict=True)]
-    guessed = guess_subjects(names, [path.stem for path in paths], originals)
+    guessed = guess_subjects(names, [path.stem for path in whole], originals)
     nights = [
         Night(path, name, known or guess, is_guess=known is None)
         for path, name, known, guess in zip(paths, names, given, guessed, strict=True)
@@ -99,3 +101,5 @@ def _add_participants(table: pd.DataFrame, nights: list[Night], folders: list[Pa
                 _add_sheet(table, joined.set_axis(found).reindex(table.index))
         except InputError as error:  # nobody asked for this sheet, so it must not stop the scan
             warnings.warn(f"not used: {error}", InputWarning, stacklevel=2)
+    searched = {row: night.path for row, night in enumerate(nights) if folders[row]}
+    _add_sheet(table, session_rows(searched).reindex(table.index))

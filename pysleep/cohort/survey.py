@@ -15,8 +15,8 @@ from pysleep.hypnogram import STAGES
 from pysleep.hypnogram.stage_names import stage_name
 from pysleep.io.channels.spot_checks import digest_recording, sample_recording
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.recordings.edf import Channel, read_annotations
-from pysleep.io.recordings.opening import in_memory, open_recording, source_files
+from pysleep.io.recordings.edf import Channel
+from pysleep.io.recordings.opening import in_memory, open_recording, own_annotations, source_files
 
 _Result = TypeVar("_Result")
 _FEWEST_CLASSES = ("W", "NREM", "REM")  # that any target has
@@ -99,11 +99,11 @@ def _content(source: Any) -> bytes:
 
 @remembered
 def holds_stages(path: str, records: int | None) -> bool:
-    """Whether an EDF+ recording has its stages among its own annotations, in so many records or in all."""
+    """Whether a recording has its stages among its own annotations, in so many records or in all."""
     try:
         with quietly():
-            texts = {annotation.text for annotation in read_annotations(path, records)}
-    except InputError:  # WFDB
+            texts = {annotation.text for annotation in own_annotations(Path(path), records)}
+    except InputError:
         return False
     stages = {text for text in texts if stage_name(text) in STAGES}
     return len(stages) > 1 or any("stage" in text.lower() for text in stages)  # a lone "R" may be a technician's note

@@ -18,6 +18,7 @@ from pysleep.files import FilePath, new_file, user_path
 from pysleep.hypnogram import Hypnogram
 from pysleep.inference.model import Modalities, Model, check_embedding
 from pysleep.io.channels.montage import Overrides, check_overrides
+from pysleep.io.recordings.channel_files import night_path
 from pysleep.progress import progress_bar
 from pysleep.tables.rows import write_table
 
@@ -135,7 +136,7 @@ def _list_nights(data: Any) -> list[Row]:
 
 def _distinct_names(sources: Sequence[Any]) -> list[str]:
     """Each file's stem. If stems clash, even but for letter case, the folder goes before it, then a number after."""
-    paths = [Path(source if isinstance(source, str) else "recording") for source in sources]
+    paths = [night_path(Path(source)) if isinstance(source, str) else Path("recording") for source in sources]
     stems = Counter(path.stem.casefold() for path in paths)
     names: dict[str, str] = {}
     for path in paths:

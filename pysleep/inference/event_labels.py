@@ -48,9 +48,15 @@ class EventReader:
         if not ("event_file" in row or matched or has_related):
             self.unscored += 1
             return None
-        events = events[events["name"].isin(matched).to_numpy()]
-        epochs = int(round(header.duration, 6) // EPOCH_SECONDS)
-        return mark_epochs(events["onset"].to_numpy(float), events["duration"].fillna(0).to_numpy(float), epochs)
+
+        def marked(names: list[str]) -> np.ndarray:
+            spans = events.loc[events["name"].isin(names).to_numpy(), ["onset", "duration"]].fillna(0).to_numpy(float)
+            return mark_epochs(spans[:, 0], spans[:, 1], int(round(header.duration, 6) // EPOCH_SECONDS))
+
+        labels = marked(matched)
+        if self._is_breathing and "Unsure" in texts:  # a breathing event at NSRR, of a kind that depends on the cohort
+            labels[marked(["Unsure"]) > labels] = np.nan
+        return labels
 
 
 def mark_epochs(onsets: np.ndarray, durations: np.ndarray, epochs: int) -> np.ndarray:

@@ -19,3 +19,13 @@ def brief_refusals(source: object) -> Iterator[None]:
         raise
     except MemoryError:
         raise InputError(f"{source}: reading it takes more memory than there is") from None
+
+
+@contextmanager
+def library_refusals(source: object, how: str) -> Iterator[None]:
+    """Tell a library's many kinds of error about a file as bad input."""
+    with brief_refusals(source):
+        try:
+            yield
+        except Exception as error:
+            raise InputError(f"{source}: cannot be read {how}: {error}") from error

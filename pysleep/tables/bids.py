@@ -1,12 +1,11 @@
 """BIDS sidecars: the files that describe another, beside it or in the folders above."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from pysleep.errors import InputError
-from pysleep.files import check_size, read_bytes, read_text
+from pysleep.files import check_size, list_folder, read_bytes, read_text
 
 MAX_MEGABYTES = 4
 
@@ -20,7 +19,7 @@ def find_sidecars(path: Path, ending: str) -> list[Path]:
     subject = next((at for at, folder in enumerate(folders) if folder.name in entities and "sub-" in folder.name), -1)
     found = []
     for folder in reversed(folders[: subject + 2]):
-        names = [name.split("_") for name in _list(folder) if name.endswith(ending)]
+        names = [name.split("_") for name in list_folder(folder) if name.endswith(ending)]
         fitting = [parts for parts in names if parts[-1] == ending and entities.issuperset(parts[:-1])]
         found += [folder / "_".join(parts) for parts in sorted(fitting, key=len)]
     return found
@@ -41,13 +40,6 @@ def levels_of(description: dict[str, Any]) -> dict[str, str]:
     levels = description.get("Levels")
     pairs = levels.items() if isinstance(levels, dict) else ()
     return {code: str(level.get("Description", "") if isinstance(level, dict) else level) for code, level in pairs}
-
-
-def _list(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)  # noqa: PTH208 (quicker, and a data set's folder can be large)
-    except OSError:
-        return []
 
 
 def _read_json(file: Path) -> dict[str, Any]:

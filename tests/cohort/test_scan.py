@@ -85,7 +85,7 @@ def test_bad_nights_are_rows(tmp_path):
 def test_what_cannot_be_a_cohort_is_one_error(tmp_path):
     with pytest.raises(InputError, match="nowhere: no such file or folder"):
         scan(tmp_path / "nowhere")
-    with pytest.raises(InputError, match="no EDF, BDF or WFDB recording"):
+    with pytest.raises(InputError, match="no recording in this folder"):
         scan(tmp_path)
     (tmp_path / "photo.edf").write_bytes(b"\x89PNG" * 200)
     with pytest.raises(InputError, match=r"photo\.edf"):

@@ -155,3 +155,11 @@ def test_a_cohort_in_fewer_stages_serves_the_targets_that_need_no_more(tmp_path)
     assert np.ravel(read_target(nights, "stage3").labels).tolist() == [0, 1, 1, 2]
     with pytest.raises(InputError, match="serves for the target 'stage4'"):
         read_target(nights, "stage")
+
+
+@pytest.mark.parametrize(("name", "label"), [("mesa-sleep-0001", 1), ("renamed", NAN)])
+def test_an_unsure_event_never_counts_as_no_event(tmp_path, name, label):
+    write_night(tmp_path / f"{name}.edf")
+    (tmp_path / f"{name}.tsv").write_text("onset\tduration\tevent\n5\t15\tHypopnea\n65\t15\tUnsure\n")
+    labels = read_target(pysleep.scan(tmp_path), "event:Hypopnea").labels
+    np.testing.assert_array_equal(np.ravel(labels), [1, 0, label, 0])

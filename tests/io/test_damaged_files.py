@@ -1,6 +1,7 @@
 """Every reader, given damaged and outsized files, reads them or refuses them in a line that names the file."""
 
 import datetime
+import gzip
 import io
 import random
 import re
@@ -23,6 +24,7 @@ from tests.cohort.test_manifest import CLEAN
 from tests.hypnogram.files import recording, write
 from tests.hypnogram.test_formats import SAME_NIGHT
 from tests.io.edf_files import Stored, annotation_signal, noise, write_edf
+from tests.io.recordings.test_other_files import WRITERS, pack
 
 pytestmark = pytest.mark.filterwarnings("ignore::pysleep.errors.InputWarning")
 
@@ -124,6 +126,15 @@ def test_wfdb(tmp_path):
     sweep(header, [signals], 40)
 
 
+@pytest.mark.parametrize("name", ["p01.vhdr", "p01.set", "p01_raw.fif", "p01_C4.edf"])
+def test_other_recordings(tmp_path, name):
+    sweep(WRITERS[name](tmp_path / name), [signals], 10)
+
+
+def test_a_gzipped_edf(tmp_path):
+    sweep(pack(write_edf(tmp_path / "night.edf", [Stored("C4-M1", noise(4, 1000))], 10)), [signals], 10)
+
+
 def columns(count):
     return ",".join(f"c{number}" for number in range(count))
 
@@ -154,6 +165,8 @@ OUTSIZED = {
         lambda: workbook(row("subject") + row("&e;"), '<!DOCTYPE w [<!ENTITY e "a">]>'),
         "Entities",
     ),
+    "bomb.edf.gz": (signals, lambda: gzip.compress(bytes(10**6)) * 70, "200 times its size"),
+    "deep.json": (read_hypnogram, lambda: "[\n" * 100_000, "one list"),
     "long.hea": (signals, lambda: WFDB_HEADER + "#\n" * 500_000, "1 MB"),
     "fast.hea": (signals, lambda: WFDB_HEADER.replace(" 100 ", " 100001 "), "100,000 Hz"),
     "slow.hea": (signals, lambda: WFDB_HEADER.replace(" 100 ", " 0.0001 "), "60 days"),

@@ -1,4 +1,4 @@
-"""EDF+ and BDF+ annotations, in the recording or beside it, and MNE's."""
+"""The annotations inside an EDF+ or any other recording's file, and MNE's objects."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,22 +7,26 @@ from typing import Any
 from pysleep.hypnogram.classes import CLASS_SETS
 from pysleep.hypnogram.entries import Clock, Entries, from_rows, header_clock, is_placeholder
 from pysleep.hypnogram.exports import CLASSES_NOTE, MIDNIGHT_NOTE
-from pysleep.io.recordings.edf import read_annotations, read_header
+from pysleep.io.recordings.opening import open_recording, own_annotations
+from pysleep.io.recordings.suffixes import EDF_SUFFIXES, RECORDING_SUFFIXES
 
 _CLASSES_BY_NOTE = {CLASSES_NOTE + " ".join(classes): classes for classes in CLASS_SETS}
 
 
-def is_edf(head: bytes) -> bool:
+def is_embedded(path: Path, head: bytes) -> bool:
+    if path.name.lower().endswith(RECORDING_SUFFIXES) and path.suffix.lower() not in EDF_SUFFIXES:
+        return True
     # A list of stages can start with 0 too, so the count of signals is checked as well as the version.
     return head.startswith(b"\xffBIOSEMI") or (
-        len(head) >= 256 and head[:8].strip(b" \0") == b"0" and head[252:256].strip(b" \0").isdigit()
+        len(head) >= 256
+        and head[:8].decode("ascii", "ignore").strip(" \0") == "0"
+        and head[252:256].strip(b" \0").isdigit()
     )
 
 
-def read_edf(path: Path) -> Entries:
-    header = read_header(path)
-    rows = [(annotation.onset, annotation.duration, annotation.text) for annotation in read_annotations(path)]
-    return _entries(str(path), rows, header_clock(header.start_time, header.start_date))
+def read_embedded(path: Path) -> Entries:
+    header = open_recording(path).header
+    return _entries(str(path), own_annotations(path), header_clock(header.start_time, header.start_date))
 
 
 def from_mne(annotations: Any) -> Entries:

@@ -9,7 +9,7 @@ import numpy as np
 from pysleep.errors import InputError
 from pysleep.files import check_size, read_bytes, read_text, user_path
 from pysleep.hypnogram.entries import Entries
-from pysleep.hypnogram.formats.annotations import from_mne, is_edf, read_edf
+from pysleep.hypnogram.formats.annotations import from_mne, is_embedded, read_embedded
 from pysleep.hypnogram.formats.domino import is_domino, read_domino
 from pysleep.hypnogram.formats.headless import read_headless, split_at_spaces
 from pysleep.hypnogram.formats.json_list import is_json, read_json_list
@@ -64,8 +64,8 @@ def read_entries(given: Any, request: Request) -> Entries:
 
 def _read_file(path: Path, request: Request) -> Entries:
     head = read_bytes(path, 256)
-    if is_edf(head):
-        return read_edf(path)
+    if is_embedded(path, head):
+        return read_embedded(path)
     check_size(path, MAX_MEGABYTES)
     if is_workbook(head):
         return _read_workbook(path, request)

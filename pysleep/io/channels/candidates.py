@@ -1,4 +1,4 @@
-"""Every way to get each source from a list of channels, best first, going by labels, rates and units."""
+"""Every way to get each source from a list of channels, best first, going by labels, rates, units and types."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,6 +27,9 @@ _LOWEST_RATE = {
     "emg_leg": 50,
 }
 _NO_SIGNAL_UNITS = {"ohm", "kohm", "bpm", "db"}
+_VOLTAGES = ("eeg", "reference", "eog", "emg_chin", "emg_leg", "ecg")
+_NO_VOLTAGE = re.compile(r"%|percent|mm ?hg|cm ?h2[o0]|m?bar|[hk]?pa|m?l/(s|min)|[°º]c?|deg\w*|m?g|m/s.*|lu?x")
+_STATED = {"eeg": "EEG", "eog": "EOG", "emg": "EMG", "ecg": "ECG", "ppg": "Pleth"}
 
 # ISRUC labels its inputs by socket, in two ways. Elsewhere the same labels are spare inputs.
 _SOCKETS = (
@@ -51,17 +54,39 @@ _WORD_ORDER = {
 
 def candidates(channels: Sequence[Channel]) -> dict[str, list[Candidate]]:
     # A cohort has few montages, so the ranking is remembered. Physical limits differ by file and play no part.
-    return _candidates(tuple((channel.label, float(channel.rate), channel.unit) for channel in channels))
+    facts = ((each.label, float(each.rate), each.unit, each.stated_kind, each.is_bad) for each in channels)
+    return _candidates(tuple(facts))
+
+
+def kind_of(channel: Channel) -> str:
+    """`channel_kind`, but with the channel's unit and stated kind taken into account."""
+    return _meaning(channel.label, channel.unit, channel.stated_kind).kind
+
+
+@lru_cache(maxsize=4096)
+def _meaning(text: str, unit: str, stated: str) -> Label:
+    """What a label says, unless its unit or its stated kind contradicts it."""
+    label, unit = parse_label(text), unit.lower()
+    if text.upper() == "RR" and unit in ("ms", "s"):  # else a breathing rate
+        return parse_label("IBI")
+    if unit == "%" and label.kind == "eeg" and label.says("o2"):
+        return parse_label("SpO2")
+    # Converters call every channel EEG by default, so that overrules no label.
+    is_contradicted = label.kind in _VOLTAGES and stated != "eeg" and not label.kind.startswith(stated)
+    if stated in _STATED and (label.is_silent or is_contradicted):
+        label = parse_label(_STATED[stated])
+    is_other = (label.kind in _VOLTAGES and _NO_VOLTAGE.fullmatch(unit)) or (label.kind, stated) == ("eeg", "other")
+    return parse_label("") if is_other or unit in _NO_SIGNAL_UNITS else label
 
 
 @lru_cache(maxsize=256)
-def _candidates(channels: tuple[tuple[str, float, str], ...]) -> dict[str, list[Candidate]]:
-    meanings = _site_meanings([label for label, _, _ in channels])
+def _candidates(channels: tuple[tuple[str, float, str, str, bool], ...]) -> dict[str, list[Candidate]]:
+    meanings = _site_meanings([label for label, *_ in channels])
+    believed = _believed_kinds([(parse_label(text).kind, stated) for text, _, _, stated, _ in channels])
     by_kind: dict[str, _Labels] = {}
-    for position, (text, rate, unit) in enumerate(channels):
-        is_interval = text.upper() == "RR" and unit.lower() in ("ms", "s")  # else a breathing rate
-        label = parse_label("IBI" if is_interval else meanings.get(text, text))
-        if rate > 0 and rate >= _LOWEST_RATE.get(label.kind, 0) and unit.lower() not in _NO_SIGNAL_UNITS:
+    for position, (text, rate, unit, stated, is_bad) in enumerate(channels):
+        label = _meaning(meanings.get(text, text), unit, stated if stated in believed else "")
+        if rate > 0 and rate >= _LOWEST_RATE.get(label.kind, 0) and not is_bad:
             by_kind.setdefault(label.kind, {})[position] = label
 
     scalp, eyes, mastoids = (by_kind.get(kind, {}) for kind in ("eeg", "eog", "reference"))
@@ -79,6 +104,14 @@ def _candidates(channels: tuple[tuple[str, float, str], ...]) -> dict[str, list[
         source: [found for _, found in sorted(options) if len({channels[at][1] for at in found}) == 1]
         for source, options in ranked.items()
     }
+
+
+def _believed_kinds(kinds: list[tuple[str, str]]) -> set[str]:
+    """The stated kinds, less one that a converter gave to every channel. Each pair is by label and stated."""
+    believed = {stated for _, stated in kinds}
+    if any(stated == "eeg" and kind not in ("eeg", "reference", "other") for kind, stated in kinds):
+        believed.remove("eeg")
+    return set() if believed == {"other"} else believed
 
 
 def _site_meanings(labels: list[str]) -> dict[str, str]:

@@ -16,6 +16,11 @@ class Label:
     electrodes: tuple[str, ...] = ()
     """None for a label such as `ECG`, one for `C4` or `L Chin`, two for a finished derivation."""
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether it says nothing of its kind, as `X1` does and `Position` does not."""
+        return self.kind == "other" and not any(map(_EXCLUDED.fullmatch, self.words))
+
     def says(self, pattern: str) -> bool:
         return any(re.fullmatch(pattern, word) for word in self.words)
 
@@ -45,7 +50,7 @@ _RULES = (
     (
         "spo2",
         _any_of(
-            r"s[ap][o0]2\w* osat o2sat\w* sat sato2 satura\w* saturi\w* sae?ttigung \w*血氧\w* 酸素飽和度 сатурация"
+            r"\w*s[ap][o0]2\w* osat o2sat\w* sat sato2 satura\w* saturi\w* sae?ttigung \w*血氧\w* 酸素飽和度 сатурация"
         ),
     ),
     ("ecg", _any_of(r"[lr]?e[ck]g\w{0,5} electrocardio\w* elektrokardio\w* mlii экг\d* 心[电電]\w*")),
@@ -96,7 +101,8 @@ _NOT_AIRFLOW = _any_of(r"rip\w* xflow x c")
 _PAIRS_OF_WORDS = (
     ("ibi", re.compile(r"\b(r ?r|n ?n|beat) (int\w*|to beat)\b|^r r$")),
     ("ppg", re.compile(r"\bpuls\w* (wave\w*|curve|kurve)\b|\b(onde|courbe) (de )?pouls\b")),
-    ("spo2", re.compile(r"\b(s[ap] o2|spo 2|o2 sat\w*|oxygen|oximetry)\b")),
+    ("spo2", re.compile(r"\b(s[ap] o2|spo 2|o2 (sat\w*|masimo|nonin|nellcor)|oxygen|oximetry)\b")),
+    ("airflow", re.compile(r"^(n ?pres\w*|new a)$")),
     ("emg_chin", re.compile(r"^[12] f$")),  # Nox names its chin electrodes 1, 2 and F
     ("ecg", re.compile(r"^lead (i|ii|iii)$")),
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pysleep.errors import InputWarning
-from pysleep.io.channels.names import channel_kind
+from pysleep.io.channels.candidates import kind_of
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.recordings.edf import Channel, Epochs, Signal
 from pysleep.io.recordings.opening import Recording
@@ -71,7 +71,7 @@ def digest_recording(recording: Recording) -> bytes:
 def _every_signal(recording: Recording) -> tuple[dict[int, str], dict[str, Signal]]:
     """The kind of each channel that has samples, and how to read it."""
     channels = recording.header.channels
-    kinds = {at: channel_kind(channel.label) for at, channel in enumerate(channels) if channel.rate > 0}
+    kinds = {at: kind_of(channel) for at, channel in enumerate(channels) if channel.rate > 0}
     return kinds, {str(at): _signal(at, channels[at], kind) for at, kind in kinds.items()}
 
 

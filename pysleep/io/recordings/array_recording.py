@@ -8,8 +8,11 @@ from fractions import Fraction
 import numpy as np
 
 from pysleep.errors import InputError
+from pysleep.io.clock import DAY_SECONDS
 from pysleep.io.recordings.edf import Epochs, Header, Signal
 from pysleep.io.resampling import SignalEpocher
+
+MAX_DAYS, MAX_RATE = 60, 100_000  # as for EDF, in csrc/include/pysleep/types.hpp
 
 _BLOCK_SECONDS = 1800  # bounds memory
 _MARGIN_SECONDS = 120  # read on each side of a span, so that the filter sees what it would in the whole night
@@ -33,7 +36,7 @@ class ArrayRecording(ABC):
         start: int = 0,
         stop: int | None = None,
     ) -> Epochs:
-        wanted = {name: self._resolve(name, signal) for name, signal in signals.items()}
+        wanted = {name: by_position(name, signal, self.header, self.name) for name, signal in signals.items()}
         epochers = {name: SignalEpocher(signal, self.header.channels, epoch_seconds) for name, signal in wanted.items()}
         channels = sorted({at for epocher in epochers.values() for at in epocher.positions})
 
@@ -59,19 +62,27 @@ class ArrayRecording(ABC):
             result.signals[name], result.valid[name] = np.concatenate(epochs)[keep], np.concatenate(valid)[keep]
         return result
 
-    def _resolve(self, name: str, signal: Signal | float) -> Signal:
-        if not isinstance(signal, Signal):
-            signal = Signal(name, rate=signal)
-        reference = None if signal.reference is None else self._position(signal.reference)
-        return Signal(self._position(signal.channel), reference, signal.rate, signal.step)
 
-    def _position(self, channel: str | int) -> int:
-        labels = [each.label for each in self.header.channels]
+def by_position(name: str, signal: Signal | float, header: Header, source: str) -> Signal:
+    """An entry of `read_epochs`' signals, with positions in the place of labels."""
+    labels = [each.label for each in header.channels]
+
+    def position(channel: str | int) -> int:
         if isinstance(channel, str) and channel in labels:
             return labels.index(channel)
         if channel in range(len(labels)):
             return int(channel)
-        raise InputError(f"{self.name}: no channel {channel!r}. It has: {', '.join(labels)}.")
+        raise InputError(f"{source}: no channel {channel!r}. It has: {', '.join(labels)}.")
+
+    if not isinstance(signal, Signal):
+        signal = Signal(name, rate=signal)
+    reference = None if signal.reference is None else position(signal.reference)
+    return Signal(position(signal.channel), reference, signal.rate, signal.step)
+
+
+def check_extent(source: object, rate: float | Fraction, seconds: float) -> None:
+    if not (rate <= MAX_RATE and seconds <= MAX_DAYS * DAY_SECONDS):
+        raise InputError(f"{source}: its rate or its length is over the limit of {MAX_RATE:,} Hz or {MAX_DAYS} days.")
 
 
 def exact_rate(rate: float) -> Fraction:

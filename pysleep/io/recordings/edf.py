@@ -16,6 +16,7 @@ from pysleep import _core
 from pysleep._core import microvolts_per_unit as microvolts_per_unit
 from pysleep.errors import InputError, InputWarning
 from pysleep.io.exact import Number, exact, parts
+from pysleep.io.recordings.gzipped import call_unpacked
 from pysleep.io.refusals import brief_refusals
 
 
@@ -28,6 +29,8 @@ class Channel:
     unit: str = ""
     physical_min: float = -math.inf
     physical_max: float = math.inf
+    stated_kind: str = ""  # by a BIDS sidecar or MNE: eeg, eog, emg, ecg, ppg or other
+    is_bad: bool = False  # likewise
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rate", exact(self.rate, f"the rate of {self.label!r}"))
@@ -78,7 +81,7 @@ class Epochs:
 def read_header(path: str | PathLike[str]) -> Header:
     """The channels, length and start of a recording, without reading its samples. Patient fields are left out."""
     with brief_refusals(path):
-        fields, duration, nanoseconds, date, gaps, notes = _core.read_header(path)
+        fields, duration, nanoseconds, date, gaps, notes = call_unpacked(_core.read_header, path)
     _warn(notes)
     channels = tuple(Channel(label, Fraction(*rate), unit, low, high) for label, rate, unit, low, high in fields)
     time = None
@@ -90,7 +93,8 @@ def read_header(path: str | PathLike[str]) -> Header:
 def read_annotations(path: str | PathLike[str], records: int | None = None) -> list[Annotation]:
     """The annotations of an EDF+ or BDF+ file, in order of onset. For a quick look, only its first `records`."""
     with brief_refusals(path):
-        fields, notes = _core.read_annotations(path, None if records is None else _count(records, "records"))
+        count = None if records is None else _count(records, "records")
+        fields, notes = call_unpacked(_core.read_annotations, path, count)
     _warn(notes)
     return [Annotation(*annotation) for annotation in fields]
 
@@ -118,7 +122,8 @@ def read_epochs(
     elif start != 0 or stop is not None:
         raise InputError("give the range either in epochs, as start and stop, or as seconds, not both")
     with brief_refusals(path):
-        arrays, notes = _core.read_epochs(
+        arrays, notes = call_unpacked(
+            _core.read_epochs,
             path,
             [_fields(name, signal) for name, signal in signals.items()],
             parts(epoch_seconds, "epoch_seconds"),

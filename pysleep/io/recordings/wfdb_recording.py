@@ -9,13 +9,11 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.files import check_size, read_bytes
-from pysleep.io.clock import DAY_SECONDS
-from pysleep.io.recordings.array_recording import ArrayRecording, exact_rate
+from pysleep.io.recordings.array_recording import ArrayRecording, check_extent, exact_rate
 from pysleep.io.recordings.edf import Channel, Header
-from pysleep.io.refusals import brief_refusals
+from pysleep.io.refusals import library_refusals
 
 MAX_HEADER_MEGABYTES = 1
-MAX_DAYS, MAX_RATE = 60, 100_000  # as for EDF, in csrc/include/pysleep/types.hpp
 
 _DEFAULT_GAIN = 200  # the format's own, for a signal that is not calibrated
 _FORMAT_BITS = {"80": 8, "508": 8, "310": 10, "311": 10, "212": 12, "24": 24, "524": 24, "32": 32, "8": 32}
@@ -68,8 +66,7 @@ def _read_header(path: Path) -> Any:
             f"{path}: the WFDB header has {len(header.signals)} signals, rate {header.fs} and length {header.n_frames}."
         )
     fastest = max(signal.samples_per_frame for signal in header.signals)
-    if not fastest <= MAX_RATE / header.fs or header.n_frames > MAX_DAYS * DAY_SECONDS * exact_rate(header.fs):
-        raise InputError(f"{path}: its rate or its length is over the limit of {MAX_RATE:,} Hz or {MAX_DAYS} days.")
+    check_extent(path, fastest * header.fs, header.n_frames / header.fs)
     return header
 
 
@@ -84,8 +81,5 @@ def wfdb_library(path: Path) -> Iterator[tuple[Any, str]]:
     name = str(path.absolute())
     if "::" in name:
         raise InputError(f"{path}: a WFDB record's path cannot hold '::'.")
-    with brief_refusals(path):
-        try:
-            yield wfdb, name
-        except Exception as error:
-            raise InputError(f"{path}: cannot be read as WFDB: {error}") from error
+    with library_refusals(path, "as WFDB"):
+        yield wfdb, name
