@@ -166,6 +166,7 @@ OUTSIZED = {
         "Entities",
     ),
     "bomb.edf.gz": (signals, lambda: gzip.compress(bytes(10**6)) * 70, "200 times its size"),
+    "long.json": (read_hypnogram, lambda: "[" + "0," * 500_000 + "0]", "500,000 stages"),
     "deep.json": (read_hypnogram, lambda: "[\n" * 100_000, "one list"),
     "long.hea": (signals, lambda: WFDB_HEADER + "#\n" * 500_000, "1 MB"),
     "fast.hea": (signals, lambda: WFDB_HEADER.replace(" 100 ", " 100001 "), "100,000 Hz"),

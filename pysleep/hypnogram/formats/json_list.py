@@ -4,7 +4,7 @@ import json
 import re
 
 from pysleep.errors import InputError
-from pysleep.hypnogram.entries import Entries, stage_list
+from pysleep.hypnogram.entries import MAX_ENTRIES, Entries, stage_list
 from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.stage_names import NO_STAGE
 
@@ -18,6 +18,8 @@ def is_json(text: str) -> bool:
 def read_json_list(text: str, request: Request) -> Entries:
     if "{" in text or text.count("[") > 1:
         raise InputError(f"{request.source}: JSON is read only as one list with a stage for each epoch")
+    if text.count(",") >= MAX_ENTRIES:
+        raise InputError(f"{request.source}: over the limit of {MAX_ENTRIES:,} stages")
     try:
         values = json.loads(text, parse_constant=lambda _: None)
     except ValueError as error:

@@ -86,6 +86,8 @@ def _parts(path: Path) -> list[_Part]:
 
 def _as_part(path: Path) -> _Part | None:
     """Every recording is asked this, so it looks at the header's bytes without parsing them all."""
+    if path.stem[-3:].isdigit():  # an id, as most names end in, and no label
+        return None
     try:
         head = read_bytes(path, _SECOND_LABEL.stop)
     except InputError:
