@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from pysleep.data.normaliser import Track, any_lead_valid
+from pysleep.data.normaliser import Track, any_valid
 from pysleep.io.leads import leads_in, signal_of
 from pysleep.io.recordings.edf import to_half
 
@@ -46,7 +46,7 @@ def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
                     file.write(bytes(-array.nbytes % _ALIGNMENT))
                 signals[name] = [track.samples.shape[1], track.scale, track.level, offsets]
             leads = {signal: leads_in(tracks, signal) for signal in map(signal_of, tracks)}
-            usable = {signal: int(any_lead_valid(tracks, signal).sum()) for signal in leads}
+            usable = {signal: int(any_valid(map(tracks.__getitem__, names)).sum()) for signal, names in leads.items()}
             counts = {signal: len(names) for signal, names in leads.items()}
             summary = Summary(stamp, digest.hexdigest(), len(track.valid), usable, counts)
             header = json.dumps({"summary": summary, "bytes": file.tell(), "signals": signals}).encode()

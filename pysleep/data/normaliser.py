@@ -3,13 +3,13 @@
 import math
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from pysleep.io.leads import leads_in, signal_of
+from pysleep.io.leads import signal_of
 from pysleep.io.modality import Modality, signals_of
 from pysleep.io.recordings.edf import Epochs
 
@@ -69,8 +69,8 @@ def make_track(epochs: np.ndarray, valid: np.ndarray, level: Level = None, overw
     return Track(samples, scale, valid, mean, spread, typical, level)
 
 
-def any_lead_valid(tracks: Mapping[str, Track], signal: str) -> np.ndarray:
-    return reduce(np.logical_or, (tracks[lead].valid for lead in leads_in(tracks, signal)))
+def any_valid(leads: Iterable[Track]) -> np.ndarray:
+    return reduce(np.logical_or, (track.valid for track in leads))
 
 
 def affine(track: Track, live: bool) -> tuple[np.ndarray, np.ndarray]:

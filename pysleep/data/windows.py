@@ -1,6 +1,7 @@
 """Drawing windows of consecutive epochs from a prepared cohort."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import torch
 
 from pysleep.data.batch import Batch
 from pysleep.data.cache import Prepared
-from pysleep.data.normaliser import Track, affine, any_lead_valid
+from pysleep.data.normaliser import Track, affine, any_valid
 from pysleep.io.leads import leads_in
 
 
@@ -62,11 +63,17 @@ class WindowSampler:
         turns = rng.random((self.batch_size, len(self.subsets[subset])))[self.own_rows]
 
         batch = self._allocate(self.subsets[subset], nights)
+        arrays: Any = batch.map(torch.Tensor.numpy)
         for row, night in enumerate(nights):
             if row == 0 or night != nights[row - 1]:
                 tracks = self.prepared.open(night)
-                valid = np.sum([any_lead_valid(tracks, name) for name in batch.samples if name in tracks], axis=0)
-            self._fill(batch, row, tracks, self._place(valid, *places[row]), bool(live[row]), turns[row])
+                leads = {name: [tracks[lead] for lead in leads_in(tracks, name)] for name in batch.samples}
+                valid = np.sum([any_valid(own) for own in leads.values() if own], axis=0)
+            arrays.start[row] = start = self._place(valid, *places[row])
+            for (name, own), turn in zip(leads.items(), turns[row].tolist(), strict=True):
+                first = int(turn * len(own))
+                windows = [track[start : start + self.window] for track in own[first:] + own[:first]]
+                _fill(arrays.samples[name][row], arrays.valid[name][row], arrays.affine[name][row], windows, live[row])
         return batch
 
     def _place(self, valid: np.ndarray, where: float, before: float) -> int:
@@ -90,21 +97,16 @@ class WindowSampler:
             **{field: torch.from_numpy(values[nights]) for field, values in self.people.items()},
         )
 
-    def _fill(
-        self, batch: Batch, row: int, tracks: Mapping[str, Track], start: int, live: bool, turns: np.ndarray
-    ) -> None:
-        batch.start[row] = start
-        for (name, tensor), turn in zip(batch.samples.items(), turns.tolist(), strict=True):
-            samples, valid, scaling = (each.numpy()[row] for each in (tensor, batch.valid[name], batch.affine[name]))
-            leads, length = leads_in(tracks, name), 0
-            first = int(turn * len(leads))
-            for lead in leads[first:] + leads[:first]:
-                track = tracks[lead][start : start + self.window]
-                rows = np.flatnonzero(track.valid & ~valid[:length]) if length else slice(len(track.valid))
-                samples[rows], valid[rows] = track.samples[rows], track.valid[rows]
-                scaling[rows] = np.transpose(affine(track, live))[rows]
-                length = len(track.valid)
-            samples[length:] = 0
+
+def _fill(samples: np.ndarray, valid: np.ndarray, scaling: np.ndarray, leads: Sequence[Track], live: bool) -> None:
+    """One window's arrays from the first lead, and from each of the others where those before it are invalid."""
+    length = len(leads[0].valid) if leads else 0
+    samples[length:] = 0
+    for track in leads:
+        rows = slice(length) if track is leads[0] else np.flatnonzero(track.valid & ~valid[:length])
+        gain, offset = affine(track, live)
+        samples[rows], valid[rows] = track.samples[rows], track.valid[rows]
+        scaling[rows, 0], scaling[rows, 1] = gain[rows], offset[rows]
 
 
 def _draw(rng: np.random.Generator, cumulative_weights: np.ndarray, count: int) -> np.ndarray:

@@ -95,6 +95,8 @@ def _fields(channel: Channel) -> "_core._Channel":
 
 def as_samples(chunk: "ArrayLike", channel: str | int | None = None) -> np.ndarray:
     """One row of float32, with NaN where a masked array is masked."""
+    if type(chunk) is np.ndarray and chunk.dtype == np.float32 and chunk.ndim == 1 and chunk.flags.carray:
+        return chunk  # a ward asks this thousands of times a second
     try:
         samples = np.asanyarray(chunk)
         if samples.dtype.kind in "cSU":

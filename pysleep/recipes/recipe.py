@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pysleep.data.batch import Batch
 from pysleep.errors import InputError
 from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.io.leads import leads_in
+from pysleep.io.leads import lead_name, leads_in
 from pysleep.io.modality import Modality, signals_of
 from pysleep.models.blocks import compiling
 from pysleep.models.branches import side_by_side
@@ -125,21 +125,21 @@ class Recipe(Objective, ABC):
     ) -> tuple[Tensor, Tensor]:
         """Normalised (..., samples) signals to (..., E) embeddings, zero where invalid, and their validity.
 
-        Each lead goes through the same encoder, and an epoch gets the mean over the leads that are valid in it.
+        Each lead goes through the same encoder, and an epoch gets the mean over the leads with the most valid parts.
         """
-        parts = [leads_in(signals, name) or [name] for name in self.inputs[modality].signals]
-        leads = [
-            self._encode_lead(modality, [own[min(lead, len(own) - 1)] for own in parts], signals, valid)
-            for lead in range(max(map(len, parts)))
-        ]
-        if len(leads) == 1:
-            return leads[0]
-        embeddings, usable = (torch.stack(each) for each in zip(*leads, strict=True))
-        return masked_mean(embeddings, usable, 0), usable.any(0)
+        names = [name for name in self.inputs[modality].signals if name in signals]
+        count = max(len(leads_in(signals, name)) for name in names)
+        if count == 1:
+            return self._encode_lead(modality, signals, valid)
+        leads = [_lead(number, names, signals, valid) for number in range(count)]
+        embeddings = torch.stack([self._encode_lead(modality, *lead)[0] for lead in leads])
+        parts = torch.stack([torch.stack(list(present.values())).sum(0) for _, present in leads])
+        return masked_mean(embeddings, parts == parts.amax(0), 0), parts.amax(0) > 0
 
     def _encode_lead(
-        self, modality: str, names: Sequence[str], signals: Mapping[str, Tensor], valid: Mapping[str, Tensor]
+        self, modality: str, signals: Mapping[str, Tensor], valid: Mapping[str, Tensor]
     ) -> tuple[Tensor, Tensor]:
+        names = self.inputs[modality].signals
         first = next(name for name in names if name in signals)
         present = torch.stack([valid.get(name, torch.zeros_like(valid[first])) for name in names], -1)
         epochs = torch.stack([signals.get(name, signals[first]) for name in names], -2)
@@ -189,6 +189,19 @@ class Recipe(Objective, ABC):
         """Where the CNS and the ANS lie among some of this network's modalities, in its order."""
         central = sum(self.inputs[name].system == "cns" for name in modalities)
         return slice(0, central), slice(central, len(modalities))
+
+
+def _lead(
+    number: int, names: Sequence[str], signals: Mapping[str, Tensor], valid: Mapping[str, Tensor]
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """One lead of a modality's parts. It is valid where any part has that lead, and the others lend their first."""
+    own = {name: lead for name in names if (lead := lead_name(name, number)) in signals}
+    is_heard = torch.stack([valid[lead] for lead in own.values()]).any(0)
+    chosen = {name: own.get(name, name) for name in names}
+    return (
+        {name: torch.where(valid[lead].unsqueeze(-1), signals[lead], signals[name]) for name, lead in chosen.items()},
+        {name: (valid[lead] | valid[name]) & is_heard for name, lead in chosen.items()},
+    )
 
 
 def _window_starts(length: int, window: int, device: torch.device) -> Tensor:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pysleep
-from tests.inference.examples import EPOCHS, assert_same, play, probabilities
+from tests.inference.examples import EPOCHS, assert_same, model_of, play, probabilities
 
 RATE = 100
 BOTH = {"eeg": ["C4-M1", "F4-M1"]}
@@ -65,3 +65,15 @@ def test_training_reads_every_lead_that_scan_chose(leads):
     several, alone = (pysleep.pretrain(each, **short) for each in (nights, nights.assign(eeg="F4-M1")))
     np.testing.assert_array_equal(several.embed(arrays(leads)), alone.embed(arrays(leads)))
     assert np.isfinite(several.embed(nights)).all()
+
+
+def test_one_part_of_a_modality_can_have_a_spare_lead(leads):
+    model, channels = model_of("omnisleep"), {"eeg": None, "airflow": ["Flow", "Spare"]}
+    flow, belt = (x / x.std(1, keepdims=True) for x in leads.values())
+    expected = model.predict(arrays({"Flow": flow, "Thorax": belt}), lookahead=0)
+    failing = {"Flow": flow.copy(), "Spare": flow.copy(), "Thorax": belt}
+    failing["Flow"][12:], failing["Spare"][:9] = np.nan, np.nan
+    offline = model.predict(arrays(failing), lookahead=0, channels=channels)
+    np.testing.assert_allclose(offline.probabilities, expected.probabilities, atol=0.01)
+    pushes = [{label: x[epoch] for label, x in failing.items()} for epoch in range(EPOCHS)]
+    assert_same(play(model.stream(dict.fromkeys(failing, RATE), channels=channels), pushes), offline)
