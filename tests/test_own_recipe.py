@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pysleep
@@ -105,6 +106,30 @@ def test_a_class_that_has_changed_is_said(folder, trained):
 
     with pytest.raises(InputError, match="class, which has changed"):
         pysleep.load(folder / "run", recipe=Agreement)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"forward": lambda self, batch: Agreement.forward(self, batch)["loss"]}, "Mine.forward must give a dict"),
+        ({"contextualise": lambda self, name, h, valid: h[..., :7]}, r"\(2, 8, 7\) for pulse.*feature_width"),
+        ({"__init__": pysleep.Recipe.__init__}, "self.encoders for pulse, motion"),
+    ],
+)
+def test_a_slip_in_a_recipe_is_said_before_training(folder, members, message):
+    with pytest.raises(InputError, match=message):
+        pysleep.pretrain(folder / "nights", type("Mine", (Agreement,), members), **SHORT)
+
+
+def test_arrays_with_stages_in_memory_are_a_cohort(trained):
+    signals, stages = zip(*map(wrist_night, range(3)), strict=True)
+    nights = pd.DataFrame({"path": map(pysleep.from_arrays, signals), "hypnogram": map(pysleep.Hypnogram, stages)})
+    nights = pysleep.scan(nights)
+    assert nights["scoring_problem"].isna().all()
+    assert [labels.tolist() for _, _, labels in trained.dataset(nights)] == [each.tolist() for each in stages]
+    assert pysleep.probe(trained, nights, folds=3, baselines=False).metrics["kappa"] > 0.5
+    with pytest.raises(InputError, match="has 24 epochs, and its Hypnogram has 20"):
+        trained.dataset(nights.assign(hypnogram=[pysleep.Hypnogram(each[:20]) for each in stages]))
 
 
 def test_it_resumes_and_continues(folder, tmp_path, monkeypatch):

@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from pysleep.cohort.columns import as_text, is_scanned, texts
+from pysleep.cohort.columns import as_text, is_scanned, object_column, texts
 from pysleep.cohort.discovery import Part
 from pysleep.cohort.pairing import Pairing, pair_annotations
 from pysleep.cohort.settings import values_by_site
 from pysleep.cohort.survey import holds_stages, hypnogram_problem
+from pysleep.hypnogram import Hypnogram
 from pysleep.hypnogram.cohorts import implied_codes
 from pysleep.progress import progress_bar
 
@@ -42,6 +43,20 @@ def _search(recordings: list[Any], folder: Path | None) -> list[Pairing | None]:
     paths = list(dict.fromkeys(Path(cell) for cell in recordings if isinstance(cell, str)))
     found = dict(zip(paths, pair_annotations(paths, folder), strict=True))
     return [found[Path(cell)] if isinstance(cell, str) else None for cell in recordings]
+
+
+def take_held_hypnograms(table: pd.DataFrame) -> dict[int, Hypnogram]:
+    """Empty the cells that hold stages and not a file's name, and give those stages by row."""
+    cells = table["hypnogram"].tolist() if "hypnogram" in table else []
+    held = {row: cell for row, cell in enumerate(cells) if isinstance(cell, Hypnogram)}
+    if held:
+        table["hypnogram"] = [None if row in held else cell for row, cell in enumerate(cells)]
+    return held
+
+
+def put_held_hypnograms(table: pd.DataFrame, held: Mapping[int, Hypnogram]) -> None:
+    for name, cells in (("hypnogram", held), ("scoring_problem", dict.fromkeys(held))):
+        table[name] = object_column([cells.get(row, cell) for row, cell in enumerate(table[name])])
 
 
 def add_hypnograms(table: pd.DataFrame, pairings: list[Pairing | None], every: bool, progress: bool) -> None:

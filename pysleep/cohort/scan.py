@@ -73,7 +73,7 @@ def scan(
     tables = [part.table if is_scanned(part.table) else set_aside(part.table, FINDINGS) for part in parts]
     table = pd.concat(tables, ignore_index=True)
 
-    recordings = table["path"].tolist()
+    recordings, held = table["path"].tolist(), labels.take_held_hypnograms(table)
     surveys = _survey_all(recordings, progress)
     is_new = not is_scanned(table)
     originals = find_originals(recordings, surveys, is_new and is_quick_to_read(surveys))  # a split always reads all
@@ -98,6 +98,7 @@ def scan(
     table = table.reindex(columns=[*COLUMNS, *(name for name in table if name not in COLUMNS)])
     for name in _TEXT_COLUMNS:
         table[name] = pd.Series(texts(table, name), dtype=object)
+    labels.put_held_hypnograms(table, held)
     return table.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(table) else table
 
 

@@ -34,8 +34,9 @@ class EventReader:
 
     def read(self, row: dict[str, Any]) -> np.ndarray | None:
         """None for a night with no sign that this event was scored."""
-        files = [row["event_file"]] if "event_file" in row else [row["path"], row.get("hypnogram", row["path"])]
-        header, hypnogram = open_recording(row["path"]).header, row.get("hypnogram")
+        hypnogram = cell if isinstance(cell := row.get("hypnogram"), str) else None  # stages in memory hold no events
+        files = [row["event_file"]] if "event_file" in row else [row["path"], hypnogram or row["path"]]
+        header = open_recording(row["path"]).header
         placing = [row.get(key) for key in ("stage_codes", "stage_column", "stage_start")]
         distinct = {str(file): file for file in files}.values()
         events = pd.concat([read_events(file, header, *(placing if file == hypnogram else [])) for file in distinct])

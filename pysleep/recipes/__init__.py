@@ -1,5 +1,6 @@
 """A file per method: its signals, sizes, sampling and loss."""
 
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -24,7 +25,7 @@ def find_recipe(recipe: str | type[Recipe]) -> type[Recipe]:
         return recipe
     if not (isinstance(recipe, str) and recipe in RECIPES):
         choices = f"The recipes are: {', '.join(RECIPES)}, or a subclass of pysleep.Recipe."
-        raise InputError(f"There is no recipe {recipe!r}. {choices}")
+        raise InputError(f"There is no recipe {reprlib.repr(recipe)}. {choices}")
     return RECIPES[recipe]
 
 

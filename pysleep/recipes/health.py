@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pysleep.data.batch import Batch
 from pysleep.data.windows import WindowSampler
-from pysleep.errors import CollapseWarning
+from pysleep.errors import CollapseWarning, InputError
 from pysleep.recipes.recipe import Recipe
 from pysleep.training import ranks
 from pysleep.training.run_folder import Record
@@ -16,6 +17,19 @@ from pysleep.training.run_folder import Record
 COLLAPSED_SPREAD = 0.01
 COLLAPSED_RANK = 1.2
 _FEWEST_EPOCHS = 16
+
+
+@torch.no_grad()
+def check_recipe(network: Recipe, batch: Batch) -> None:
+    """Say at the start what would otherwise fail in the loop, or only once the model is used."""
+    name, terms = type(network).__name__, network(batch)
+    if not (isinstance(terms, dict) and "loss" in terms and all(getattr(x, "ndim", 1) == 0 for x in terms.values())):
+        raise InputError(f'{name}.forward must give a dict of scalar tensors, one of which is "loss".')
+    for modality, (embeddings, valid) in network.encode_batch(batch).items():
+        shape, wanted = network.contextualise(modality, embeddings, valid).shape, (*valid.shape, network.feature_width)
+        if shape != wanted:
+            advice = "Set self.feature_width to the width of its features, which is the same for every modality."
+            raise InputError(f"{name}.contextualise gives {tuple(shape)} for {modality}, and not {wanted}. {advice}")
 
 
 def held_out_loss(network: Recipe, sampler: WindowSampler, device: torch.device, batches: int) -> Record:

@@ -1,6 +1,6 @@
 """From what a user calls the modalities to their descriptions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pysleep.errors import InputError
@@ -13,6 +13,8 @@ Given = Modality | str | Iterable[Modality | str] | None
 
 def listed(given: Given) -> list[Modality | str]:
     """None is all. Names are in lower case."""
+    if isinstance(given, Mapping):
+        return list(as_modalities(given))
     items = given if isinstance(given, Iterable) and not isinstance(given, str) else ["all" if given is None else given]
     return [item.lower() if isinstance(item, str) else item for item in items]
 

@@ -17,7 +17,7 @@ from pysleep.data.cache import Prepared
 from pysleep.data.windows import WindowSampler
 from pysleep.errors import InputError
 from pysleep.recipes.config import RecipeConfig
-from pysleep.recipes.health import embedding_health, held_out_loss
+from pysleep.recipes.health import check_recipe, embedding_health, held_out_loss
 from pysleep.recipes.recipe import Recipe
 from pysleep.training import ranks
 from pysleep.training.distributed import largest
@@ -129,6 +129,9 @@ class Pretraining:
         sampler = self.sampler(~self.held_out, self.subsets, config.batch_size)
         if sampler.is_empty:
             raise InputError(f"No night has every signal of any set that {network.name} trains on: {self.subsets}.")
+        if not type(network).__module__.startswith("pysleep."):
+            with torch.random.fork_rng([device] if device.type == "cuda" else []):
+                check_recipe(network.to(device), sampler(0).map(lambda tensor: tensor.to(device)))
         return train(
             network,
             sampler,

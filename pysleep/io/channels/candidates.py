@@ -58,6 +58,21 @@ def candidates(channels: Sequence[Channel]) -> dict[str, list[Candidate]]:
     return _candidates(tuple(facts))
 
 
+def distinct_leads(options: Sequence[Candidate], channels: Sequence[Channel]) -> list[Candidate]:
+    """A channel leads once, in its best derivation, and stands alone only if it is in none. A derivation that is
+    also stored finished is taken once."""
+    meanings = _site_meanings([channel.label for channel in channels])
+    seen: list[Candidate] = []
+    leads: dict[object, Candidate] = {}
+    for option in options:
+        if not any(option[0] == other[0] or (len(option) == 1 and option[0] in other) for other in seen):
+            seen.append(option)
+            own = [parse_label(meanings.get(channels[at].label, channels[at].label)).electrodes for at in option]
+            electrodes = own[0] if len(own) == 1 else own[0][:1] + own[1][:1]
+            leads.setdefault(electrodes if len(electrodes) == 2 else option, option)
+    return list(leads.values())
+
+
 def kind_of(channel: Channel) -> str:
     """`channel_kind`, but with the channel's unit and stated kind taken into account."""
     return _meaning(channel.label, channel.unit, channel.stated_kind).kind

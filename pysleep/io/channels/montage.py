@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
 from pysleep.errors import InputError
-from pysleep.io.channels.candidates import Candidate, candidates
+from pysleep.io.channels.candidates import Candidate, candidates, distinct_leads
 from pysleep.io.channels.spot_checks import sample_recording
 from pysleep.io.modality import SOURCES, Modality
 from pysleep.io.recordings.edf import Channel, Signal
@@ -126,11 +126,7 @@ def _leads(
         return []
     if options is None or text.strip().lower() != EVERY_LEAD:
         return list(dict.fromkeys(filter(None, _resolve_list(source, text, channels))))
-    leads: list[Candidate] = []
-    for option in options:  # an electrode leads once, in its best derivation, and stands alone only if it is in none
-        if not any(option[0] == lead[0] or (len(option) == 1 and option[0] in lead) for lead in leads):
-            leads.append(option)
-    return leads
+    return distinct_leads(options, channels)
 
 
 def _parts(modality: Modality, text: str | None, channels: Sequence[Channel]) -> dict[str, list[Candidate]]:

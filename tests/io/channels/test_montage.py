@@ -148,6 +148,7 @@ def test_the_text_of_a_choice_gives_that_choice_again(labels, dead):
         ("O2-M1|F4-M1|C4-M1", {"eeg": ["F4-M1", "O2-M1", "f4-m1"]}, {"eeg": "F4-M1, O2-M1"}),
         ("O2-M1|F4-M1|C4-M1", {"eeg": "All"}, {"eeg": "C4-M1, F4-M1, O2-M1"}),
         ("C3|C4|M1|M2", {"eeg": "all"}, {"eeg": "C4 - M1, C3 - M2"}),
+        ("C3|C4|M1|M2|C4-M1|EEG|EEG", {"eeg": "all"}, {"eeg": "C4-M1, C3 - M2, EEG, EEG #2"}),
         ("Chin1|Chin2|Chin3", {"emg": "all", "eeg": "all"}, {"emg": "Chin1 - Chin2, Chin2 - Chin3"}),
         ("a|a, b|all", {"eeg": ["a, b", "a"], "ecg": "all #1"}, {"eeg": "a, b, a", "ecg": "all #1"}),
     ],
