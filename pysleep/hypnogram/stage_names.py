@@ -67,7 +67,7 @@ class StageNames:
 @lru_cache(maxsize=4096)
 def stage_name(label: str) -> str | None:
     """The class that a word names (`Sleep stage 4`, `SLEEP-S2`, `wake`), NO_STAGE, or None for any other word."""
-    word = re.sub(r"[\s_.:\"'-]", "", _key(label).partition("@@")[0])
+    word = re.sub(r"[\s_.:\"'\u2010-\u2014-]", "", _key(label).partition("@@")[0])
     match = _DECORATION.fullmatch(word)
     if word in _NAMES or not match:
         return _NAMES.get(word)

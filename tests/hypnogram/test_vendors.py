@@ -76,6 +76,7 @@ def test_codes_beside_flags_and_counters(tmp_path, text):
         ("1\t20\tW\n2\t20\tW\n3\t20\tN1\n", "needs a row of column names"),
         ("Nr;Phase\n1;0\n2;2\n3;2\n", "needs a row of column names"),
         (EXPORTS["wsc.allscore.txt"].replace("N3", "X"), "'STAGE - X' .* is not a known stage"),
+        (FLOW.replace(",000-", ",seen,000-"), "is not a time followed"),
         (philips(sessions=2), "2 recording sessions"),
         (EXPORTS["dod.json"][:-9], "broken JSON"),
         ('{"stages": [0, 1]}', "one list with a stage for each epoch"),

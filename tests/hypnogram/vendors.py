@@ -62,7 +62,8 @@ EXPORTS = {
     "1\t0\t2\n2\t0\t2\n3\t1\t2\n4\t7\t2\n5\t4\t2\n6\t5\t2",
     "bare.stg.txt": "1\t0\t2\n2\t0\t2\n3\t1\t2\n4\t7\t2\n5\t4\t2\n6\t5\t2\n",
     "wsc.allscore.txt": "23:59:00.00\tSTART RECORDING\n23:59:00.00\tSTAGE - NO STAGE\n23:59:00.00\tSTAGE - W\n"
-    "23:59:41.00\tRESPIRATORY EVENT - DUR: 22.0 SEC. - HYPOPNEA\n00:00:00.00\tSTAGE - N1\n00:00:30.00\tSTAGE - MVT\n"
+    "23:59:41.00\tRESPIRATORY EVENT - DUR: 22.0 SEC. - HYPOPNEA\n"
+    "00:00:00.00\tSTAGE\N{NO-BREAK SPACE}\N{EN DASH} N1\n00:00:30.00\tSTAGE - MVT\n"
     "00:01:00.00\tSTAGE - N3\n00:01:30.00\tSTAGE - R\n",
     "numbers and no headings": "Night 1\n1 W 0\n2 W 1\n3 N1 0\n4 ? 0\n5 N3 0\n6 R 0\n",
     "seconds and no headings": "0,60,W\n60,30,N1\n90,30,?\n120,30,N3\n150,30,R\n",

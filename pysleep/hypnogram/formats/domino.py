@@ -14,8 +14,9 @@ _SIGNAL = re.compile(r"^\W{0,3}Signal ID:", re.IGNORECASE | re.MULTILINE)
 _RATE = re.compile(r"^\W{0,3}Rate:\W*([\d.,]*\d)", re.IGNORECASE | re.MULTILINE)
 # `13.03.2001 23:58:10,000-23:58:26,000; 16;Hypopnea; N1`. An epoch has one time, and the date is optional.
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?"
-_ROW = re.compile(rf"\W*((?:[\d./-]{{6,10}}[ T])?{_TIME})(?:-({_TIME}))? *[;,|\t](.*)")
+_ROW = re.compile(rf"\W*((?:[\d./-]{{6,10}}[ T])?{_TIME})(?:-({_TIME}))? *[;,|\t](?!.*\d-\d\d:\d\d)(.*)")
 _MILLISECONDS = re.compile(r"(?<=:\d\d)[,;|\t] ?(?=\d{3} ?[-;,|\t])")  # a spreadsheet may have cut at their comma
+_DATA = re.compile(r"\W*\d+[:./-]")
 _GERMAN = {"Wach": "W", "Artefakt": "?", "Bewegung": "?"} | {f"Stadium {n}": f"N{n}" for n in range(1, 5)}
 
 
@@ -28,7 +29,7 @@ def read_domino(text: str, request: Request) -> Entries:
     for number, line in enumerate(split_lines(text, request.source), 1):
         if match := _ROW.fullmatch(_MILLISECONDS.sub(".", line.replace('"', "").rstrip())):
             rows[number] = match
-        elif rows and re.match(r"\W*\d", line):
+        elif _DATA.match(line):
             raise InputError(f"{source}, row {number}: {line.strip()[:40]!r} is not a time followed by a name")
     if not rows:
         return from_rows(source, [])

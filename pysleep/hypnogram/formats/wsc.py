@@ -15,7 +15,7 @@ from pysleep.tables.rows import Rows, to_number
 
 _BY_HAND = re.compile(r"user\W?_?defined\W?_?stage", re.IGNORECASE)  # the column beside it is the program's
 _DURATION = re.compile(r" - DUR: ([\d.,]+) SEC\.?", re.IGNORECASE)
-_STAGE = re.compile(r"STAGE - ", re.IGNORECASE)
+_STAGE = re.compile(r"STAGE\s*[^\w\s]", re.IGNORECASE)
 
 
 def is_wsc_stages(rows: Rows, request: Request) -> bool:

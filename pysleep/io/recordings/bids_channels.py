@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from pysleep.errors import InputError
 from pysleep.io.recordings.edf import Channel, Header
 from pysleep.tables.bids import find_sidecars
 from pysleep.tables.header import find_header
@@ -19,7 +20,9 @@ def channels_file(path: Path) -> list[Path]:
 def with_sidecar(header: Header, path: Path) -> Header:
     for file in channels_file(path):
         rows = next(iter(read_tables(file).values()))
-        top = find_header(rows, lambda row: "name" in map(column_key, row), enough=1) or 0
+        top = find_header(rows, lambda row: "name" in map(column_key, row), enough=1)
+        if top is None:
+            raise InputError(f"{file}: needs a column called name, with each channel's label")
         body = rows_below(rows, top, lambda row: not any(row), file).values()
         described = [dict(zip(map(column_key, rows[top]), row, strict=True)) for row in body]
         by_name = {row.get("name"): row for row in described}

@@ -19,6 +19,7 @@ MAX_HEADER_MEGABYTES = 1
 
 _FIFF_VOLT = 107
 _SKIPPED = "BAD_ACQ_SKIP"  # MNE's annotation for samples that were never acquired
+_LARGEST_LEVEL = 10_000  # MNE itself exports 96% as 96 V, which must not become 96 million
 _CHOSEN_TYPES = ("eog", "emg", "ecg")
 _NAMED_FILE = re.compile(r"^(?:Data|Marker)File\s*=\s*(.*\S)", re.MULTILINE)
 
@@ -54,8 +55,10 @@ class MneRecording(ArrayRecording):
         with library_refusals(self.name, "by MNE"):
             samples = raw.get_data(picks=channels, start=first, stop=last, verbose="error")
         for row, channel in zip(samples, channels, strict=True):
-            if (gain := np.nan if raw.ch_names[channel] in raw.info["bads"] else self._gains[channel]) != 1:
-                row *= gain
+            if raw.ch_names[channel] in raw.info["bads"]:
+                row[:] = np.nan
+            elif (gain := self._gains[channel]) != 1:
+                row[np.abs(row) * gain < _LARGEST_LEVEL] *= gain
         skipped = raw.annotations.description == _SKIPPED
         for onset, duration in zip(raw.annotations.onset[skipped], raw.annotations.duration[skipped], strict=True):
             edges = np.rint((onset - raw.first_time + np.array([0, duration])) * raw.info["sfreq"]) - first

@@ -4,7 +4,7 @@ import mne
 import numpy as np
 import pytest
 
-from pysleep import Channel, channel_kind, scan
+from pysleep import Channel, InputError, channel_kind, scan
 from pysleep.io.channels.montage import choose_channels, describe
 from tests.cohort.mock_folders import write_night
 
@@ -41,6 +41,9 @@ def test_a_bids_sidecar_gives_types_and_bad_channels(tmp_path, sidecar):
     (tmp_path / sidecar).write_text("name\ttype\tstatus\nC4-M1\tEEG\tbad\nHB_1\tEEG\tn/a\nX1\tECG\tgood\n")
     assert scan(tmp_path)[["eeg", "eog", "ecg"]].to_numpy().tolist() == [["HB_1", None, "X1"]]
     assert scan(tmp_path, channels={"eeg": "C4-M1"})["eeg"][0] == "C4-M1"
+    (tmp_path / sidecar).write_text("\ufeff")
+    with pytest.raises(InputError, match=r"channels\.tsv: needs a column called name"):
+        scan(tmp_path)
 
 
 def test_mnes_types_count_once_someone_has_set_them(tmp_path):

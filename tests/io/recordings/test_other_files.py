@@ -160,3 +160,9 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     write_brainvision(write_folder(tmp_path, "p01.edf") / "p02.vhdr")
     monkeypatch.setitem(sys.modules, "mne", None)
     assert 'pip install ".[mne]"' in scan(tmp_path)["problem"][1]
+
+
+def test_a_saturation_that_mne_exported_as_volts_is_still_one(tmp_path):
+    path = write_brainvision(tmp_path / "p01.vhdr")
+    path.write_text(path.read_text().replace("SpO2,,0.1", "SpO2,,100000"))
+    np.testing.assert_allclose(read_signals(path, {"spo2": 1}).signals["spo2"], np.full((4, 30), 96), atol=0.01)
