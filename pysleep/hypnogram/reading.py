@@ -13,10 +13,11 @@ from pysleep.hypnogram import Hypnogram
 from pysleep.hypnogram.alignment import Start, check_fit, check_start, find_shift, start_time
 from pysleep.hypnogram.cohorts import event_names, implied_codes
 from pysleep.hypnogram.entries import PADDED_EPOCHS, Entries
+from pysleep.hypnogram.epochs import epochs_before, lay_on_epochs
 from pysleep.hypnogram.formats.choosing import read_entries
 from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.stage_names import Codes, StageNames, to_code
-from pysleep.hypnogram.staging import epochs_before, label_meanings, lay_on_epochs, stage_spans
+from pysleep.hypnogram.staging import label_meanings, stage_spans
 from pysleep.io.clock import EPOCH_SECONDS, later
 from pysleep.io.recordings.edf import Header
 from pysleep.io.recordings.opening import is_raw, open_recording
