@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from pysleep.evaluation.probe import probe as probe
     from pysleep.evaluation.report.report import Report as Report
     from pysleep.hypnogram import Hypnogram as Hypnogram
+    from pysleep.hypnogram.events import Events as Events
     from pysleep.hypnogram.reading import read_events as read_events
     from pysleep.hypnogram.reading import read_hypnogram as read_hypnogram
     from pysleep.inference.batch import embed_files as embed_files
@@ -74,6 +75,7 @@ _HOMES = {
     "Modality": "io.modality",
     "from_arrays": "io.recordings.arrays",
     "Hypnogram": "hypnogram",
+    "Events": "hypnogram.events",
     "read_hypnogram": "hypnogram.reading",
     "read_events": "hypnogram.reading",
     "scan": "cohort.scan",

@@ -50,7 +50,7 @@ def run_demo(out: Path | None = None) -> Demo:
     night, picture = test.iloc[0], folder / "hypnogram.png"
     predicted = report.model.predict(night)
     assert isinstance(predicted, Hypnogram)
-    truth = read_hypnogram(night["hypnogram"], night["path"])
+    truth = read_hypnogram(night)
     predicted.plot("A simulated night of someone the model never saw", truth).savefig(picture)
     return Demo(folder, picture, report)
 

@@ -14,6 +14,7 @@ import typer
 import pysleep
 from pysleep import demo
 from pysleep.cli import app, main
+from pysleep.cli.evaluation import _targets
 from pysleep.cli.options import split_settings
 from pysleep.evaluation.fitting.tuning import TuningConfig
 from pysleep.ops import check
@@ -273,6 +274,10 @@ def test_every_field_is_a_flag(name, config):
     for field in {field.name for field in fields(config)} - {parameter.name for parameter in command.params}:
         words = [f"--{field.replace('_', '-')}", "7", "psg"]
         assert split_settings(typer.Context(command), words) == (["psg"], {field: 7})
+
+
+def test_a_time_to_an_event_keeps_its_comma_among_other_targets():
+    assert _targets(["osa", "survival:years", "died", "age"]) == ["osa", "survival:years,died", "age"]
 
 
 def test_settings_are_listed(run):

@@ -206,6 +206,7 @@ def runnable(page):
 # Half an hour may hold no REM, and a step of training proves nothing about collapse.
 @pytest.mark.filterwarnings("ignore:No epoch of the whole cohort", "ignore::pysleep.CollapseWarning")
 @pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # from within the ONNX exporter
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")  # of YASA's stager
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name)
 def test_examples_run(page, props, small, tmp_path, monkeypatch):
     code = "".join(block.code for block in runnable(page))

@@ -39,7 +39,7 @@ def run(count, width):
     split = nights.folds(5, seed=0)[:1]
     probe.prepare(split)
     wall, cpu = time.perf_counter(), time.process_time()
-    kappa = Outcome(nights, probe.run(split, MODALITIES, 0).predictions).scores["kappa"][0]
+    kappa = Outcome(nights, probe.run(split, MODALITIES, 0).predictions).scores["kappa"].value
     return time.perf_counter() - wall, time.process_time() - cpu, kappa
 
 

@@ -14,17 +14,19 @@ from pysleep.errors import InputError
 
 Target = Annotated[
     list[str] | None,
-    text_option("NAME", "stage (the default), stage4, stage3, event:NAME, or per-night columns with commas between."),
+    text_option("NAME", "stage (the default), stage4, stage3, event:NAME, survival:TIME,EVENT, or columns, as a,b."),
 ]
 Test = Annotated[list[str] | None, text_option("DATA", "The nights to score. Repeat it for more.")]
 Folds = Annotated[str | None, text_option("N|site", "Without --test: folds by subject, or leave one site out.")]
 Out = Annotated[Path | None, path_option("FOLDER", "Save the report as HTML, JSON and CSV.")]
+Figures = Annotated[str | None, text_option("FORMAT", "Save each figure in --out too, as svg, pdf or png.")]
+Compare = Annotated[list[str] | None, text_option("NAME=MODEL", "Also score this model. Repeat it.")]
 SaveModel = Annotated[Path | None, path_option("FOLDER", "Save the fitted model, for `score` and `stream`.")]
 Predictions = Annotated[Path | None, path_option("FILE", "Save every test prediction, with its subject, as a table.")]
 Fusion = Annotated[str | None, text_option("NAME", "gated, mean or concat. [default: the recipe's]")]
 LabelFraction = Annotated[float, typer.Option(metavar="X", help="The share of training subjects with labels.")]
 TrimWake = Annotated[float | None, text_option("MINUTES", "Score only this much wake at either end of a night.")]
-Baselines = Annotated[list[str] | None, text_option("NAMES", "Some of untrained,band_power,demographics, or none.")]
+Baselines = Annotated[list[str] | None, text_option("NAMES", "none, or of untrained,band_power,demographics,chance.")]
 ModalitySets = Annotated[list[str] | None, text_option("SETS", "Also score each of these: EEG,CNS,ecg+resp.")]
 LabelFractions = Annotated[list[str] | None, text_option("X,Y", "Also score at each of these label fractions.")]
 Precision = Annotated[str, typer.Option(metavar="NAME", help="fp32, or bf16: quicker on a GPU, and less exact.")]
@@ -39,6 +41,7 @@ def probe(
     test: Test = None,
     folds: Folds = None,
     out: Out = None,
+    figures: Figures = None,
     save_model: SaveModel = None,
     predictions: Predictions = None,
     modalities: options.Modalities = None,
@@ -47,12 +50,13 @@ def probe(
     lookahead: options.Lookahead = None,
     trim_wake: TrimWake = None,
     baselines: Baselines = None,
+    compare: Compare = None,
     modality_sets: ModalitySets = None,
     leave_one_out: Annotated[bool, flag("--leave-one-out", "Also score without each modality in turn.")] = False,
     modality_curve: Annotated[bool, flag("--modality-curve", "Also score subsets of each size.")] = False,
     label_fractions: LabelFractions = None,
     repeats: Repeats = 3,
-    compare: Annotated[list[str] | None, text_option("NAME=MODEL", "Also score this model. Repeat it.")] = None,
+    covariates: Annotated[list[str] | None, text_option("COLUMNS", "What a per-night head also reads.")] = None,
     seed: options.Seed = 0,
     metadata: options.Metadata = None,
     channels: options.Channels = None,
@@ -75,9 +79,9 @@ def probe(
     """
     from pysleep.evaluation.probe import probe
 
-    others = options.pairs("--compare", "NAME=MODEL", compare)
+    columns = items(covariates)
     _evaluate(
-        partial(probe, leave_one_out=leave_one_out, modality_curve=modality_curve, compare=others), context.params
+        partial(probe, leave_one_out=leave_one_out, modality_curve=modality_curve, covariates=columns), context.params
     )
 
 
@@ -89,6 +93,7 @@ def finetune(
     test: Test = None,
     folds: Folds = None,
     out: Out = None,
+    figures: Figures = None,
     save_model: SaveModel = None,
     predictions: Predictions = None,
     modalities: options.Modalities = None,
@@ -97,6 +102,7 @@ def finetune(
     lookahead: options.Lookahead = None,
     trim_wake: TrimWake = None,
     baselines: Baselines = None,
+    compare: Compare = None,
     modality_sets: ModalitySets = None,
     label_fractions: LabelFractions = None,
     repeats: Repeats = 3,
@@ -141,6 +147,9 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
     folders = ((out, reports.FILES), (save_model, (storage.DESCRIPTION, storage.WEIGHTS)))
     files = [folder / name for folder, names in folders if folder for name in names]
     check_outputs(files, overwrite)
+    reports.check_figure_format(given["figures"])
+    if given["figures"] and not out:
+        raise InputError("--figures needs a folder to save them in: give --out.")
     check_table_output(predictions, overwrite)
     if predictions and predictions.resolve() in map(Path.resolve, files):
         raise InputError(f"{predictions} is one of the report's files. Give --predictions another name.")
@@ -155,11 +164,12 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
     report = verb(
         given["model"],
         read(given["data"]),
-        items(given["target"]) or "stage",
+        _targets(items(given["target"])) or "stage",
         test=read(given["test"]) if given["test"] else None,
         folds=given["folds"] and value_of(given["folds"]),
         modalities=items(given["modalities"]) or None,
         baselines=False if baselines == ["none"] else baselines or True,
+        compare=options.pairs("--compare", "NAME=MODEL", given["compare"]),
         modality_sets=[names.split("+") for names in items(given["modality_sets"])],
         label_fractions=[value_of(text) for text in items(given["label_fractions"])],
         **{name: given[name] for name in ("fusion", "label_fraction", "lookahead", "trim_wake", "repeats", "seed")},
@@ -171,7 +181,13 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
         report.model.save(save_model, overwrite)
         remark(f"Saved the model in {save_model}")
     if out:
-        remark(f"Saved the report as {report.save(out, overwrite)}")
+        remark(f"Saved the report as {report.save(out, overwrite, given['figures'])}")
     if predictions:
         remark(f"Saved the predictions as {write_table(report.predictions, predictions, overwrite)}")
     show_result(given["json"], report.to_dict(), report)
+
+
+def _targets(names: list[str]) -> list[str]:
+    """The comma in survival:TIME,EVENT does not end a target."""
+    rest = iter(names)
+    return [f"{name},{next(rest, '')}" if name.startswith("survival:") else name for name in rest]

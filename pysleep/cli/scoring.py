@@ -27,7 +27,10 @@ def score(
     data: options.Data,
     out: Annotated[Path, path_option("FOLDER", "Gets NAME-predicted.FORMAT for each night.")] = Path("predictions"),
     format: Annotated[
-        str, typer.Option(metavar="NAME", help="tsv or csv; for stages also edf, png, pdf, svg.")
+        str,
+        typer.Option(
+            metavar="NAME", help="tsv or csv; for stages and events also edf, png, pdf, svg; for events, events.tsv."
+        ),
     ] = "tsv",
     summary: Annotated[Path | None, path_option("FILE", "Save a row per night, with all its statistics.")] = None,
     modalities: options.Modalities = None,
@@ -151,6 +154,8 @@ def _report(nights: Any, json: bool) -> None:
     results = nights.drop(columns=["path", "output", "problem"])
     if "TST" in results:
         results = results.filter(_STATISTICS_SHOWN).round(1)
+    elif "events_per_hour" in results:
+        results = results.round(1)
     shown = results.assign(output=nights["output"].fillna("failed").mask(exists, "exists"))
     shown.insert(0, "night", short_paths(nights["path"]), allow_duplicates=True)
     show_result(json, nights, table(shown.columns, shown.itertuples(index=False)))

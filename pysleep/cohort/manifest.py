@@ -15,9 +15,7 @@ from pysleep.errors import InputError, InputWarning
 from pysleep.files import FilePath, user_path
 from pysleep.hypnogram import STAGES, Hypnogram
 from pysleep.hypnogram.reading import read_hypnogram
-from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.modality import SOURCES
-from pysleep.io.recordings.opening import open_recording
 from pysleep.io.refusals import brief_refusals
 from pysleep.tables.bids import describe_column, levels_of
 from pysleep.tables.header import find_header
@@ -114,13 +112,7 @@ def clean_table(table: pd.DataFrame, source: str = "the table") -> pd.DataFrame:
 
 def night_hypnogram(night: Mapping[str, Any] | pd.Series, classes: tuple[str, ...] = STAGES) -> Hypnogram:
     """The stages of one row of a cohort, on its recording's epochs and merged into `classes`."""
-    codes, column, start = (
-        None if pd.isna(night.get(name)) else night[name] for name in ("stage_codes", "stage_column", "stage_start")
-    )
-    if not isinstance(hypnogram := night["hypnogram"], Hypnogram):
-        hypnogram = read_hypnogram(hypnogram, night["path"], codes, column, start)
-    elif abs(len(hypnogram) - (epochs := open_recording(night["path"]).header.duration // EPOCH_SECONDS)) > 1:
-        raise InputError(f"{night['path']} has {epochs:g} epochs, and its Hypnogram has {len(hypnogram)}")
+    hypnogram = read_hypnogram(night)
     if (count := len(hypnogram.classes)) < len(classes):
         advice = f"; it serves for the target 'stage{count}'" if count > 2 else ""
         raise InputError(

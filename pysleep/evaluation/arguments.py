@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import update_wrapper
 from numbers import Integral, Real
@@ -14,10 +14,14 @@ import numpy as np
 from pysleep.devices import Device
 from pysleep.errors import InputError
 from pysleep.evaluation.report.report import Report
+from pysleep.evaluation.report.verdicts import CHANCE
 from pysleep.inference.model import Modalities, Model, load
 from pysleep.models.fusion import FUSIONS
 from pysleep.progress import progress_shown
 
+BASELINES = ("untrained", "band_power", "demographics", CHANCE)
+
+Compared = Model | Callable[..., Any]
 _Parameters = ParamSpec("_Parameters")
 _Given = TypeVar("_Given", bound="Arguments")
 
@@ -27,7 +31,7 @@ class Arguments:
     """
     model: a model, or its folder.
     data: the labelled nights, as anything that `scan` takes.
-    target: "stage", "stage4", "stage3", "event:NAME", or one or several per-night columns.
+    target: "stage", "stage4", "stage3", "event:NAME", or one or several per-night columns or "survival:TIME,EVENT".
     test: the nights to score. Without it, `data` is split by subject.
     folds: without `test`, a number of folds, or "site" to leave one site out.
     modalities: names, or the sets "EEG", "CNS", "ANS" and "all".
@@ -35,7 +39,8 @@ class Arguments:
     label_fraction: the share of training subjects whose labels are used.
     lookahead: score what a live stream would say, this many epochs late.
     trim_wake: minutes of wake at either end of a night that the metrics keep; by default all.
-    baselines: True, False, or some of "untrained", "band_power" and "demographics".
+    baselines: True, False, or some of "untrained", "band_power", "demographics" and "chance".
+    compare: by name, other models, or functions from a row of `scan` to a Hypnogram or to (epochs, dim) features.
     modality_sets: also score each of these choices of modalities.
     label_fractions: also score at each of these, over `repeats` seeds.
     seed: for folds, label fractions and training.
@@ -57,6 +62,7 @@ class Arguments:
     lookahead: int | None = None
     trim_wake: float | None = None
     baselines: bool | str | Sequence[str] = True
+    compare: Mapping[str, Compared | str | Path] | None = None
     modality_sets: Sequence[Modalities] = ()
     label_fractions: Sequence[float] = ()
     repeats: int = 3
@@ -90,6 +96,19 @@ class Arguments:
                 raise InputError(f"{name}={getattr(self, name)!r} must be {meaning}.")
         if self.test is not None and self.folds is not None:
             raise InputError(f"Give either test= or folds={self.folds!r}, not both.")
+
+    def compared(self) -> dict[str, Compared]:
+        if not isinstance(self.compare, Mapping | None):
+            raise InputError("compare must give each model a name, as in compare={'large': model}.")
+        others: dict[str, Compared] = {}
+        for name, other in (self.compare or {}).items():
+            if not isinstance(name, str) or name in ("model", "probe", "covariates", *BASELINES):
+                raise InputError(f"compare needs names of its own, and cannot use {name!r}.")
+            others[name] = model = other if callable(other) else self.opened(other, f"compare[{name!r}]")
+            if isinstance(model, Model):
+                model.select(self.modalities)
+                model.check_lookahead(self.lookahead)
+        return others
 
     def opened(self, model: object, name: str = "model") -> Model:
         """A model or its folder, as a model that computes in the precision asked for."""

@@ -1,9 +1,8 @@
 """What a model has to beat, fitted on the same splits in the same way."""
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,14 +20,22 @@ from pysleep.models.heads import Task
 
 
 def make_baselines(cohort: LabelledCohort, model: Model) -> dict[str, Predictor]:
-    builders: dict[str, Callable[[], Predictor]] = {
-        "untrained": lambda: cohort.probe_of(
-            model.untrained(), cohort.every_modality, "Embedding with the untrained encoder"
-        ),
-        "band_power": lambda: _band_power(cohort, model),
-        "demographics": lambda: Demographics(cohort.nights, cohort.labelled),
-    }
-    return {name: builders[name]() for name in cohort.baselines}
+    """All but chance, which needs no fitting."""
+    baselines: dict[str, Predictor] = {}
+    if cohort.task.covariates:
+        baselines["covariates"] = _table_probe(cohort.labelled, np.zeros((len(cohort.nights), 1)))
+    if "untrained" in cohort.baselines:
+        title = "Embedding with the untrained encoder"
+        baselines["untrained"] = cohort.probe_of(model.untrained(), cohort.every_modality, title)
+    if "band_power" in cohort.baselines:
+        baselines["band_power"] = _band_power(cohort, model)
+    if "demographics" in cohort.baselines:
+        targets = {output.name for output in cohort.task.outputs} if len(cohort.task.outputs) == 1 else set()
+        if any(cohort.nights[name].nunique() > 1 for name in {"age", "sex", "site"} - targets):
+            baselines["demographics"] = Demographics(cohort.nights, cohort.labelled)
+        else:
+            cohort.notes.append("There is no demographics baseline: the cohort has no age, sex or site to go by.")
+    return baselines
 
 
 def _band_power(cohort: LabelledCohort, model: Model) -> LinearProbe:
@@ -65,19 +72,24 @@ class Demographics:
             columns[name] = pd.get_dummies(nights[name].astype("string"), dummy_na=True).to_numpy(float)
         self.probes = []
         for index, output in enumerate(labelled.task.outputs):
-            table = torch.tensor(np.hstack([values for name, values in columns.items() if name != output.name]))
-            own = replace(labelled, task=Task("night", (output,)), labels=[row[:, [index]] for row in labelled.labels])
-            store = FeatureStore(partial(_table_row, table), own.labels, ["table"], table.shape[1], "")
-            self.probes.append(LinearProbe(own, store))
+            table = np.hstack([values for name, values in columns.items() if name != output.name])
+            labels = [row[:, [index]] for row in labelled.labels]
+            own = replace(labelled, task=Task("night", (output,)), labels=labels, covariates=table[:, :0])
+            self.probes.append(_table_probe(own, table))
 
     def prepare(self, splits: Sequence[Split]) -> None:
         for probe in self.probes:
             probe.prepare(splits)
 
     def run(self, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result:
-        results = [probe.run(splits, ["table"], seed).predictions for probe in self.probes]
+        results = [probe.run(splits, modalities, seed).predictions for probe in self.probes]
         return Result({night: dict(ChainMap(*(result[night] for result in results))) for night in results[0]}, None)
 
 
-def _table_row(table: torch.Tensor, night: int, rows: np.ndarray, view: View) -> Features:
-    return one_row({"table": table[night]})
+def _table_probe(labelled: Labelled, table: np.ndarray) -> LinearProbe:
+    """With a row of features for each night."""
+    rows = torch.tensor(table)
+    store = FeatureStore(
+        lambda night, *_: one_row({"table": rows[night]}), labelled.labels, ["table"], rows.shape[1], ""
+    )
+    return LinearProbe(labelled, store, always=["table"])

@@ -1,14 +1,17 @@
-"""Running a fitter, its baselines and its curves over a cohort's splits, to make a report."""
+"""Running a head's fitter, its baselines and its curves over a cohort's splits, to make a report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pysleep.evaluation.curves import Point, run_key, run_points, shared_points
+from pysleep.evaluation.arguments import Compared
+from pysleep.evaluation.compared import compared_predictor
+from pysleep.evaluation.curves import Point, run_key, run_points, shared_points, size_points
 from pysleep.evaluation.fitting.predictors import HeadFitter, Predictions, Predictor, Result
 from pysleep.evaluation.labelled_cohort import LabelledCohort
-from pysleep.evaluation.report.outcome import Outcome
+from pysleep.evaluation.report.notes import rare_class_notes
 from pysleep.evaluation.report.report import Report
+from pysleep.evaluation.report.verdicts import CHANCE
 from pysleep.evaluation.splits import Split
 from pysleep.inference.model import Model
 from pysleep.progress import progress_bar
@@ -26,12 +29,17 @@ def compare_predictors(
     planned = cohort.splits(given.seed, given.label_fraction)
     splits = cohort.scorable(planned, modalities)
     cohort.tell_of_unscorable(planned, splits)
-    methods = {"model": fitter, **baselines}
-    runs = [(point, point.splits(cohort)) for point in (*shared_points(cohort, methods), *points)]
-    for method in methods.values():
+    compared = {name: compared_predictor(name, other, cohort) for name, other in cohort.compared.items()}
+    methods = {"model": fitter, **compared, **baselines}
+    points = [*shared_points(cohort, {"model": fitter, **baselines}), *points, *size_points(cohort, model, methods)]
+    runs = [(point, point.splits(cohort)) for point in points]
+    for method in (*compared.values(), *methods.values()):  # a user's function first, as the likeliest to fail
         method.prepare(splits)
     results = {name: _run(name, method, splits, modalities, given.seed) for name, method in methods.items()}
-    outcomes = {name: Outcome(cohort.labelled, each.predictions, given.trim_wake) for name, each in results.items()}
+    ours = cohort.outcome(results["model"].predictions)
+    outcomes = {"model": ours} | {
+        name: cohort.outcome(results[name].predictions).within(ours) for name in [*methods][1:]
+    }
 
     trained_on, fitted = splits[-1].train, results["model"].fitted
     if len(planned) > 1 or fitted is None:
@@ -41,35 +49,45 @@ def compare_predictors(
             advance()
         fitted = fitted._replace(note=fitted.note and f"The last fit, on everyone: {fitted.note}")
 
-    known = {
-        run_key(method, modalities, given.label_fraction, given.seed): outcomes[name].scores
-        for name, method in methods.items()
-    }
+    known = {run_key(methods[name], modalities, given.label_fraction, given.seed): outcomes[name] for name in methods}
     tested = np.concatenate([split.test for split in splits])
-    by = "site" if given.folds == "site" else "subject"
+    models = {"model": model} | cohort.compared
+    seen = {name: cohort.seen_by(each, tested) for name, each in models.items() if isinstance(each, Model)}
     setup = {
         "method": verb,
         "target": [output.name for output in cohort.task.outputs],
         "classes": {output.name: list(output.classes) for output in cohort.task.outputs if output.classes},
+        "covariates": [covariate.name for covariate in cohort.task.covariates],
         "recipe": model.network.name,
         "parameters": model.parameters,
         "modalities": list(fitted.head.modalities),
         "fusion": fitted.head.fusion.kind,
-        "protocol": "a test set" if len(planned) == 1 else f"{len(planned)} folds by {by}",
+        "protocol": f"{len(planned)} folds by {'site' if given.folds == 'site' else 'subject'}"
+        if len(planned) > 1
+        else "a test set",
         "train_subjects": round(np.mean([cohort.people(split.train) for split in splits])),
         "test_subjects": cohort.people(tested),
-        "seen_test_subjects": cohort.seen_by(model, tested),
+        "test_nights": len(tested),
+        "seen_test_subjects": seen["model"],
+        "seen_by_compared": {name: seen.get(name) for name in compared},
         **{name: getattr(given, name) for name in ("label_fraction", "lookahead", "trim_wake", "seed")},
     }
+    remarks = [
+        *_seen_notes(models, seen, cohort.people(tested)),
+        *cohort.notes,
+        *rare_class_notes(cohort.labelled, tested, "test"),
+        *(rare_class_notes(cohort.labelled, trained_on, "training") if set(trained_on) != set(tested) else ()),
+        *filter(None, [fitted.note]),
+    ]
     return Report(
         model=model.with_head(fitted.head, cohort.nights.iloc[trained_on], fitted.network),
         setup=setup,
-        outcome=outcomes["model"],
-        scores={name: outcome.scores for name, outcome in outcomes.items()},
+        outcomes=outcomes,
+        shows_chance=CHANCE in cohort.baselines,
         curves=run_points(cohort, runs, known),
         subjects=cohort.nights["subject"].tolist(),
         places=cohort.nights["_place"].to_numpy(),
-        remarks=[*cohort.notes, *filter(None, [fitted.note])],
+        remarks=remarks,
     )
 
 
@@ -81,3 +99,13 @@ def _run(name: str, method: Predictor, splits: Sequence[Split], modalities: Sequ
             predictions |= result.predictions
             advance()
     return result._replace(predictions=predictions)
+
+
+def _seen_notes(models: Mapping[str, Compared], seen: Mapping[str, int], people: int) -> Iterator[str]:
+    for name, each in models.items():
+        if not isinstance(each, Model):
+            yield f"Whether {name} had seen any test subject before cannot be checked."
+            continue
+        doubt = ", going by their ids alone, as it keeps no trace of some recordings" * each.subjects.has_ids_only
+        who = "The model" if name == "model" else name
+        yield f"{who} had seen {seen[name]} of the {people} test subjects before{doubt}."

@@ -9,9 +9,9 @@ import pandas as pd
 
 from pysleep.evaluation.fitting.predictors import Predictor
 from pysleep.evaluation.labelled_cohort import LabelledCohort
-from pysleep.evaluation.report.metrics import Scores, interval
 from pysleep.evaluation.report.outcome import Outcome, headline_metrics
 from pysleep.evaluation.splits import Split
+from pysleep.inference.model import Model
 from pysleep.progress import progress_bar
 from pysleep.recipes.inputs import names_in
 
@@ -31,10 +31,10 @@ class Point(NamedTuple):
     seed: int
 
     def splits(self, cohort: LabelledCohort) -> list[Split]:
-        # Models that are compared name their modalities differently, and are tested on the same nights.
-        modalities = cohort.modalities if self.curve == "model_size" else self.modalities
         planned = cohort.splits(self.seed, self.fraction)
-        return cohort.scorable(planned, modalities) or planned  # a point with nothing to score is NaN, not an error
+        return (
+            cohort.scorable(planned, self.modalities) or planned
+        )  # a point with nothing to score is NaN, not an error
 
 
 def shared_points(cohort: LabelledCohort, methods: Mapping[str, Predictor]) -> Iterator[Point]:
@@ -58,6 +58,22 @@ def shared_points(cohort: LabelledCohort, methods: Mapping[str, Predictor]) -> I
                 )
 
 
+def size_points(cohort: LabelledCohort, model: Model, methods: Mapping[str, Predictor]) -> Iterator[Point]:
+    """The model and those compared with it, by their number of parameters."""
+    given, others = cohort.given, {name: each for name, each in cohort.compared.items() if isinstance(each, Model)}
+    for name, each in ({"model": model} | others).items() if others else ():
+        yield Point(
+            "model_size",
+            name,
+            each.parameters,
+            "model",
+            methods[name],
+            cohort.modalities,
+            given.label_fraction,
+            given.seed,
+        )
+
+
 def subset_points(cohort: LabelledCohort, runner: Predictor, leave_one_out: bool, by_count: bool) -> Iterator[Point]:
     given, names = cohort.given, cohort.modalities
     subsets: list[tuple[str, str, Sequence[str]]] = []
@@ -74,22 +90,23 @@ def subset_points(cohort: LabelledCohort, runner: Predictor, leave_one_out: bool
 
 
 def run_points(
-    cohort: LabelledCohort, runs: Sequence[tuple[Point, list[Split]]], known: dict[tuple[object, ...], Scores]
+    cohort: LabelledCohort, runs: Sequence[tuple[Point, list[Split]]], known: Mapping[tuple[object, ...], Outcome]
 ) -> pd.DataFrame:
     """A row for each point: its metrics, and the interval of the first of them. `known` saves repeating a run."""
     rows, first = [], headline_metrics(cohort.task)[0]
+    done = {key: outcome.scores for key, outcome in known.items()}
     for point, splits in runs:  # any features that are still missing, each store under its own progress bar
         point.runner.prepare(splits)
     with progress_bar("Curves", len(runs)) as advance:
         for point, splits in runs:
             key = run_key(point.runner, point.modalities, point.fraction, point.seed)
-            if (scores := known.get(key)) is None:
+            if (scores := done.get(key)) is None:
                 predictions = point.runner.run(splits, point.modalities, point.seed).predictions
-                scores = known[key] = Outcome(cohort.labelled, predictions, cohort.given.trim_wake).scores
-            low, high = interval(scores[first]) or (np.nan, np.nan)
+                scores = done[key] = cohort.outcome(predictions).scores
+            low, high = scores[first].interval or (np.nan, np.nan)
             row = {name: getattr(point, name) for name in _SETTINGS}
             row["train_subjects"] = np.mean([cohort.people(train) for train, _ in splits])
-            rows.append(row | {"low": low, "high": high} | {name: values[0] for name, values in scores.items()})
+            rows.append(row | {"low": low, "high": high} | {name: score.value for name, score in scores.items()})
             advance(f"{point.curve}: {point.setting}")
     return pd.DataFrame(rows, columns=None if rows else _SETTINGS)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 
 from pysleep.devices import pick_device
+from pysleep.errors import InputError
 from pysleep.evaluation.arguments import Arguments, takes
 from pysleep.evaluation.baselines import make_baselines
 from pysleep.evaluation.comparison import compare_predictors
@@ -40,6 +41,8 @@ def finetune(given: FinetuneArguments) -> Report:
     }
     config = replace(TuningConfig(learning_rate=model.config.learning_rate / 2), **settings)
     cohort = LabelledCohort(model, given, first_fold_only=given.folds is None)
+    if any(output.time for output in cohort.task.outputs):
+        raise InputError("A time to an event is learned from many nights at once, so it needs `probe`, not `finetune`.")
     if cohort.task.kind == "night" and given.batch_size is None:
         config = replace(config, batch_size=2)  # a window is then a whole night
     start = cohort.probe_of(model, cohort.every_modality, "Embedding")

@@ -13,26 +13,30 @@ from pysleep.cohort.ties import subject_groups
 from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.data.normaliser import Track
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
-from pysleep.evaluation.arguments import Arguments
+from pysleep.evaluation.arguments import BASELINES, Arguments
 from pysleep.evaluation.fitting.linear_probe import LinearProbe, frozen_probe
+from pysleep.evaluation.fitting.predictors import Predictions
+from pysleep.evaluation.report.outcome import Outcome
 from pysleep.evaluation.splits import Labelled, Split
+from pysleep.inference.columns import covariate_values
 from pysleep.inference.model import Model
 from pysleep.inference.targets import read_target
 
-BASELINES = ("untrained", "band_power", "demographics")
-
 
 class LabelledCohort:
-    def __init__(self, model: Model, given: Arguments, first_fold_only: bool = False) -> None:
+    def __init__(
+        self, model: Model, given: Arguments, first_fold_only: bool = False, covariates: str | Sequence[str] = ()
+    ) -> None:
         self.given, self.inputs, self.first_fold_only = given, model.inputs, first_fold_only
         data, test, target = given.data, given.test, given.target
         self.modalities = model.select(given.modalities)
         self.modality_sets = [model.select(names) for names in given.modality_sets]
         model.check_lookahead(given.lookahead)
+        self.compared = given.compared()
 
         sides = [scan(side, modalities=model.inputs) for side in (data, test) if side is not None]
         nights = pd.concat(sides, ignore_index=True)
-        self.task, labels, self.notes = read_target(nights, target)
+        self.task, labels, self.notes = read_target(nights, target, covariates)
         self._check_options()
         is_test = nights.index >= len(sides[0])
         nights = nights.assign(_row=nights.index, _person=subject_groups(nights, is_test), _test=is_test)
@@ -62,6 +66,8 @@ class LabelledCohort:
             self.prepared = prepare_cache(self.nights, model.inputs, given.cache)
         _refuse_shared_signals(self.nights, self.prepared.keys)
         self._held = held[usable.to_numpy()]
+        if (people := self.people(self.nights.index)) < (ids := self.nights["subject"].nunique()):
+            self.notes.append(f"The {ids} subject ids count as {people} people, since some share a night or an id.")
 
     def scorable(self, splits: Sequence[Split], modalities: Sequence[str]) -> list[Split]:
         """Less the test nights that share no modality with their training side, which no method is then scored on."""
@@ -119,6 +125,13 @@ class LabelledCohort:
             folder=self.scratch,
         )
 
+    def outcome(self, predictions: Predictions) -> Outcome:
+        return Outcome(self.labelled, predictions, self.given.trim_wake, not (self.has_test or self.first_fold_only))
+
+    def row(self, night: int) -> pd.Series:
+        """As `scan` gave it."""
+        return self.nights.iloc[night].drop(["_row", "_person", "_test", "_place"])
+
     def seen_by(self, model: Model, nights: np.ndarray) -> int:
         """How many of these nights' people trained the model, under these ids or others."""
         person = self.labelled.person
@@ -134,7 +147,7 @@ class LabelledCohort:
             raise InputError("trim_wake applies to sleep stages only.")
         if given.lookahead is not None and kind == "night":
             raise InputError("lookahead applies to stages and events, not to one value a night.")
-        possible = BASELINES if kind == "night" else BASELINES[:-1]
+        possible = [name for name in BASELINES if kind == "night" or name != "demographics"]
         if isinstance(asked := given.baselines, bool):
             asked = possible if asked else ()
         self.baselines = [asked] if isinstance(asked, str) else list(asked)
@@ -145,9 +158,8 @@ class LabelledCohort:
         """Narrow the cohort to these nights, and check that every split still makes sense."""
         self.nights = nights[np.array(kept)].reset_index(drop=True)
         person = np.unique(self.nights["_person"], return_inverse=True)[1]
-        self.labelled = Labelled(
-            self.task, [labels[row] for row in self.nights["_row"]], person, pd.factorize(self.nights["site"])[0]
-        )
+        site, covariates = pd.factorize(self.nights["site"])[0], covariate_values(self.nights, self.task.covariates)
+        self.labelled = Labelled(self.task, [labels[row] for row in self.nights["_row"]], person, site, covariates)
         dropped = f"{len(nights) - len(self.nights)} of {len(nights)} nights {reason}"
         try:
             self._check_splits()

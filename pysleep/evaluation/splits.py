@@ -29,6 +29,7 @@ class Labelled:
     labels: Sequence[np.ndarray]  # per night: (rows, outputs), NaN where unknown
     person: np.ndarray  # per night: codes from 0
     site: np.ndarray
+    covariates: np.ndarray  # (nights, values)
 
     @cached_property
     def extremes(self) -> np.ndarray:
@@ -37,7 +38,8 @@ class Labelled:
 
     def _balanced(self, nights: np.ndarray) -> list[np.ndarray]:
         """What the folds of these nights share out: any per-night labels first, and then the site."""
-        return [*(self.extremes[nights, 0].T if self.task.kind == "night" else ()), self.site[nights]]
+        labels = zip(self.task.outputs, self.extremes[nights, 0].T, strict=True) if self.task.kind == "night" else ()
+        return [*(column > 0 if output.time else column for output, column in labels), self.site[nights]]
 
     def deal(self, nights: np.ndarray, count: int, seed: int) -> np.ndarray:
         """The fold of each of these nights."""
@@ -83,8 +85,12 @@ class Labelled:
 
     def constant_outputs(self, nights: np.ndarray) -> list[str]:
         extremes = self.extremes[nights].reshape(-1, len(self.task.outputs))
-        varies = np.fmin.reduce(extremes, initial=np.inf) < np.fmax.reduce(extremes, initial=-np.inf)
-        return [output.name for output, each in zip(self.task.outputs, varies, strict=True) if not each]
+        ends = np.fmin.reduce(extremes, initial=np.inf), np.fmax.reduce(extremes, initial=-np.inf)
+        return [
+            output.name
+            for output, least, greatest in zip(self.task.outputs, *ends, strict=True)
+            if least >= greatest or (output.time and greatest < 0)  # or all censored
+        ]
 
     def require_variety(self, nights: np.ndarray, where: str) -> None:
         for name in self.constant_outputs(nights):

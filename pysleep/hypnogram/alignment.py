@@ -21,7 +21,7 @@ _GIVE_START = "give its start with start= or a manifest's stage_start, in second
 
 def find_shift(entries: Entries, header: Header | None, start: Start | None) -> float:
     """Seconds from the recording's first sample to the file's onset 0."""
-    given = _parse_start(start)
+    given = parse_start(start)
     if isinstance(given, float):
         return given
     if header is None:
@@ -52,7 +52,7 @@ def find_shift(entries: Entries, header: Header | None, start: Start | None) -> 
 
 def start_time(entries: Entries, start: Start | None) -> datetime.time | None:
     """The time of day at onset 0, where no recording says."""
-    given = _parse_start(start)
+    given = parse_start(start)
     clock = given if isinstance(given, Clock) else entries.clock
     return clock.time if clock else None
 
@@ -94,7 +94,7 @@ def check_start(entries: Entries, spans: Spans) -> None:
         _warn(f"{entries.source}: the stages start at {spans.starts[0]:g} s; what lies before 0 is cut")
 
 
-def _parse_start(start: Start | None) -> float | Clock | None:
+def parse_start(start: Start | None, name: str = "start") -> float | Clock | None:
     if start is None:
         return None
     time = parse_time(str(start).strip())
@@ -102,7 +102,9 @@ def _parse_start(start: Start | None) -> float | Clock | None:
         return Clock(time)
     seconds = to_number(str(start).strip())
     if seconds is None or abs(seconds) > MAX_DAYS * DAY_SECONDS:
-        raise InputError(f"start {start!r} must be a time of day such as '22:30:00', or seconds within {MAX_DAYS} days")
+        raise InputError(
+            f"{name} {start!r} must be a time of day such as '22:30:00', or seconds within {MAX_DAYS} days"
+        )
     return seconds
 
 

@@ -26,6 +26,7 @@ class Staged(Protocol):
     classes: tuple[str, ...]
     probabilities: np.ndarray | None
     start_time: datetime.time | None
+    onset: int
 
     def __len__(self) -> int: ...
 

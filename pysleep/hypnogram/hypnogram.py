@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pysleep.errors import InputError
-from pysleep.files import FilePath, new_file, user_path
+from pysleep.files import FilePath
+from pysleep.hypnogram.alignment import Start, parse_start
 from pysleep.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
-from pysleep.hypnogram.exports import refuse_to_replace_signals, to_frame, to_mne, to_yasa, write_edf
+from pysleep.hypnogram.exports import save_as, stage_notes, to_frame, to_mne, to_yasa
 from pysleep.hypnogram.statistics import sleep_statistics
-from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.tables.rows import write_table
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, later, seconds_of_day
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +31,7 @@ class Hypnogram:
         probabilities: float32 (epochs, classes) with NaN where unscored, or None.
         start_time: the time of day at which the first epoch begins, or None.
         classes: the five stages, or merged ones such as ("W", "NREM", "REM").
+        onset: seconds from the recording's start to the first epoch; 0 unless this is a slice, as night[10:900].
     """
 
     def __init__(
@@ -39,7 +40,9 @@ class Hypnogram:
         probabilities: ArrayLike | None = None,
         start_time: datetime.time | None = None,
         classes: Sequence[str] = STAGES,
+        onset: int = 0,
     ) -> None:
+        self.onset = onset
         self.classes = _checked_classes(classes)
         self.stages = _checked_stages(np.asarray(stages), self.classes)
         self.start_time = start_time
@@ -59,6 +62,44 @@ class Hypnogram:
         hours = len(self) * EPOCH_SECONDS / 3600
         return f"<Hypnogram of {len(self)} epochs ({hours:.1f} h): {', '.join(parts)}, unscored {counts[0]}>"
 
+    def __getitem__(self, epochs: slice) -> Hypnogram:
+        if not isinstance(epochs, slice) or epochs.step not in (None, 1):
+            raise TypeError(f"A Hypnogram takes a run of epochs, as [10:900], not {epochs!r}. See `.stages`.")
+        skipped = epochs.indices(len(self))[0] * EPOCH_SECONDS
+        probabilities = None if self.probabilities is None else self.probabilities[epochs]
+        start_time = self.start_time and later(self.start_time, skipped)
+        return Hypnogram(self.stages[epochs], probabilities, start_time, self.classes, self.onset + skipped)
+
+    def between(self, lights_off: Start | None = None, lights_on: Start | None = None) -> Hypnogram:
+        """The epochs whose middle lies between two times of day, as "22:45", or seconds from the recording's start."""
+        length = len(self) * EPOCH_SECONDS
+        first = self._seconds_in(lights_off, length - DAY_SECONDS if length < DAY_SECONDS else 0, default=0)
+        last = self._seconds_in(lights_on, first, default=length)
+        part = self[slice(*np.searchsorted((np.arange(len(self)) + 0.5) * EPOCH_SECONDS, [first, last]).tolist())]
+        if not len(part):
+            raise InputError(f"No epoch lies between lights off at {lights_off} and lights on at {lights_on}.")
+        return part
+
+    def _seconds_in(self, moment: Start | None, earliest: float, default: float) -> float:
+        """A time of day is its first occurrence from `earliest` on."""
+        if (parsed := parse_start(moment, "the time")) is None:
+            return default
+        if isinstance(parsed, float):
+            return parsed - self.onset
+        if self.start_time is None:
+            raise InputError(f"This hypnogram has no start time to place {moment} by. Give seconds from its start.")
+        return earliest + (seconds_of_day(parsed.time) - seconds_of_day(self.start_time) - earliest) % DAY_SECONDS
+
+    def least_confident(self, count: int = 20) -> pd.DataFrame:
+        """The epochs to review first: rows of `to_frame()`, with their `confidence` and the `alternative` stage."""
+        if self.probabilities is None:
+            raise InputError("This hypnogram has no probabilities, so no epoch is less confident than another.")
+        is_called = self.stages[:, None] == np.arange(len(self.classes))
+        confidence = (self.probabilities * is_called).sum(1)
+        alternative = np.array(self.classes)[np.where(is_called, -1, self.probabilities).argmax(1)]
+        frame = self.to_frame().assign(confidence=confidence, alternative=alternative).rename_axis("epoch")
+        return frame.dropna(subset="confidence").nsmallest(count, "confidence")
+
     def statistics(self) -> dict[str, float]:
         """The AASM sleep statistics, in minutes and percent. NaN where one is undefined."""
         return sleep_statistics(self.stages, self.classes)
@@ -69,7 +110,7 @@ class Hypnogram:
         if UNSCORED in positions:
             raise InputError(f"the classes {self.classes} cannot be merged into {tuple(classes)}")
         summed = None if self.probabilities is None else self.probabilities @ np.eye(len(classes))[positions]
-        return Hypnogram(np.array([*positions, UNSCORED])[self.stages], summed, self.start_time, classes)
+        return Hypnogram(np.array([*positions, UNSCORED])[self.stages], summed, self.start_time, classes, self.onset)
 
     def plot(self, title: str | None = None, truth: Hypnogram | None = None) -> Figure:
         """The hypnogram, above its hypnodensity if there are probabilities, and below the `truth` if one is given."""
@@ -81,26 +122,17 @@ class Hypnogram:
 
     def save(self, path: FilePath, overwrite: bool = False) -> Path:
         """Write a table (.tsv, .csv), EDF+ annotations (.edf) or the plot (.png, .pdf, .svg)."""
-        suffix = Path(path).suffix.lower()
-        if suffix in (".tsv", ".csv"):
-            return write_table(self.to_frame(), path, overwrite)
-        if suffix not in (".edf", ".png", ".pdf", ".svg"):
-            raise InputError(f"{path}: the name must end in .tsv, .csv, .edf, .png, .pdf or .svg")
-        with new_file(path, overwrite) as draft:
-            if suffix == ".edf":
-                refuse_to_replace_signals(user_path(path))
-                write_edf(self, draft)
-            else:
-                self.plot().savefig(draft)
-        return user_path(path)
+        # The annotations count from the recording's start, so the file must start there too.
+        start = self.start_time and later(self.start_time, -self.onset)
+        return save_as(self, path, overwrite, stage_notes(self), start)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per epoch, with the columns of the TSV export."""
         return to_frame(self)
 
-    def to_yasa(self) -> Any:
-        """A `yasa.Hypnogram`, with the probabilities."""
-        return to_yasa(self)
+    def to_yasa(self, scorer: str | None = None) -> Any:
+        """A `yasa.Hypnogram`, with the probabilities. YASA compares only scorers of different names."""
+        return to_yasa(self, scorer)
 
     def to_mne(self) -> Any:
         """An `mne.Annotations` that counts from the first sample, for `raw.set_annotations`."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pysleep.errors import InputError
 from pysleep.files import user_path
 from pysleep.hypnogram import Hypnogram
 from pysleep.hypnogram.alignment import Start, check_fit, check_start, find_shift, start_time
@@ -22,6 +23,7 @@ from pysleep.io.clock import EPOCH_SECONDS, later
 from pysleep.io.recordings.edf import Header
 from pysleep.io.recordings.opening import is_raw, open_recording
 from pysleep.io.refusals import brief_refusals
+from pysleep.tables.night_rows import as_row
 from pysleep.tables.rows import is_missing, plain_text
 
 if TYPE_CHECKING:
@@ -41,12 +43,14 @@ def read_hypnogram(
 
     Args:
         path: EDF+ or WFDB annotations, a table, one value a line, or the export of a sleep lab's software.
-            A `yasa.Hypnogram` or `mne.Annotations` will do too.
+            A `yasa.Hypnogram` or `mne.Annotations` will do too. A row of `scan` gives the other arguments too.
         recording: its file, `mne.io.Raw` or header. The result then has the recording's epochs.
         codes: what integers or unusual names mean: "nsrr", "yasa", "ucddb", or a mapping such as {"Éveil": "W"}.
         column: the column or rater to read, where a file has several with stages.
         start: when the annotations start, in seconds from the recording's start or as a time of day.
     """
+    if (row := as_row(path)) is not None:
+        return _read_row(row, recording, codes, column, start)
     entries, names, header = _read(path, recording, codes, column, start, events=False)
     with brief_refusals(path):
         spans = stage_spans(entries, names)
@@ -92,6 +96,21 @@ def read_events(
     usual = event_names(Path(entries.source))
     labels = pd.Series([plain_text(usual.get(entries.labels[row], entries.labels[row])) for row in rows], dtype=str)
     return pd.DataFrame({"onset": entries.onsets[rows] + shift, "duration": entries.durations[rows], "name": labels})
+
+
+def _read_row(row: dict[str, Any], *given: Any) -> Hypnogram:
+    """Each of `read_hypnogram`'s other arguments is as it was given, or else as the row has it."""
+    import pandas as pd
+
+    cells = [row.get(name) for name in ("hypnogram", "path", "stage_codes", "stage_column", "stage_start")]
+    file, *own = (None if pd.api.types.is_scalar(cell) and pd.isna(cell) else cell for cell in cells)
+    if file is None:
+        raise InputError(f"{row['path']} has no hypnogram. Name its file in the `hypnogram` column.")
+    if not isinstance(file, Hypnogram):
+        return read_hypnogram(file, *(cell if each is None else each for each, cell in zip(given, own, strict=True)))
+    if abs(len(file) - (epochs := open_recording(row["path"]).header.duration // EPOCH_SECONDS)) > 1 or file.onset:
+        raise InputError(f"{row['path']} has {epochs:g} epochs, and its Hypnogram has {len(file)}")
+    return file
 
 
 def _read(

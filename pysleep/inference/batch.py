@@ -16,6 +16,7 @@ from pysleep.cohort.discovery import gather
 from pysleep.errors import InputError, SkippedNightWarning
 from pysleep.files import FilePath, new_file, user_path
 from pysleep.hypnogram import Hypnogram
+from pysleep.hypnogram.events import Events
 from pysleep.inference.model import Modalities, Model, check_embedding
 from pysleep.io.channels.montage import Overrides, check_overrides
 from pysleep.io.recordings.channel_files import night_path
@@ -24,6 +25,12 @@ from pysleep.tables.rows import write_table
 
 TABLE_FORMATS = ("tsv", "csv")
 HYPNOGRAM_FORMATS = (*TABLE_FORMATS, "edf", "png", "pdf", "svg")
+# For events, a plain table has a row per epoch, and the others have a row or a mark per event.
+FORMATS = {
+    "stage": HYPNOGRAM_FORMATS,
+    "event": (*HYPNOGRAM_FORMATS, "events.tsv", "events.csv"),
+    "night": TABLE_FORMATS,
+}
 # The problem of a night that was not run. Nothing is read from that file, since another model may have written it.
 OUTPUT_EXISTS = "its output exists"
 
@@ -44,12 +51,12 @@ def score_files(
 ) -> pd.DataFrame:
     """Write NAME-predicted.FORMAT into `out` for each night of `data`: recordings, folders, manifests or a DataFrame.
 
-    Gives a row per night: path, output, problem (missing if there was none), then its sleep statistics or its
-    per-night predictions. A night that fails does not stop the rest.
+    Gives a row per night: path, output, problem (missing if there was none), then its sleep statistics, its
+    burden of events or its per-night predictions. A night that fails does not stop the rest.
     """
     head, _ = model.check_prediction(modalities, lookahead)
     check_overrides(channels or {}, model.inputs)
-    formats = HYPNOGRAM_FORMATS if head.task.kind == "stage" else TABLE_FORMATS
+    formats = FORMATS[head.task.kind]
     if format not in formats:
         raise InputError(f"format={format!r} must be one of {', '.join(formats)} for this model.")
 
@@ -61,8 +68,12 @@ def score_files(
         if isinstance(result, pd.Series):
             write_table(pd.DataFrame([result.to_dict()]), path, overwrite)
             return result.to_dict()
-        write_table(result, path, overwrite)
-        return {}
+        events = Events(result)
+        if format in TABLE_FORMATS:
+            write_table(result, path, overwrite)
+        else:
+            events.save(path, overwrite)
+        return events.statistics()
 
     # Not "-hypnogram": a later scan would take that for a person's annotations, and overwrite=True could replace one.
     return _each_night(data, out, f"-predicted.{format}", score, overwrite, "Scoring", progress)

@@ -24,7 +24,7 @@ from pysleep.inference.embedder import Embedder
 from pysleep.inference.features import Encoded, Features, encode_tracks, epoch_features
 from pysleep.inference.live.bed import PATIENCE, Inputs
 from pysleep.inference.live.ward import Stream, Ward
-from pysleep.inference.nights import open_night, read_tracks
+from pysleep.inference.nights import night_covariates, open_night, read_tracks
 from pysleep.inference.results import Prediction, prediction
 from pysleep.inference.storage import read_model, write_model
 from pysleep.inference.subjects import SeenSubjects
@@ -129,7 +129,8 @@ class Model:
         model = self.with_precision(precision)
         night, overrides = open_night(recording, channels, self.inputs)
         features = model._read_features(night, overrides, modalities, chosen, head.task.kind == "night", lookahead)
-        return prediction(head.task, head.predict(*features.stacked(head.modalities)), night.header.start_time)
+        values = head.predict(*features.stacked(head.modalities), night_covariates(recording, head.task.covariates))
+        return prediction(head.task, values, night.header.start_time)
 
     def stream(
         self,

@@ -60,7 +60,7 @@ def prediction(task: Task, values: dict[str, Tensor], start_time: datetime.time 
     chosen = likeliest(probabilities)
     if task.kind == "stage":
         return Hypnogram(chosen, probabilities, start_time, output.classes)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "onset": np.arange(len(chosen)) * EPOCH_SECONDS,
             "duration": EPOCH_SECONDS,
@@ -69,6 +69,8 @@ def prediction(task: Task, values: dict[str, Tensor], start_time: datetime.time 
             "detected": pd.arrays.BooleanArray(chosen == 1, chosen == UNSCORED),
         }
     )
+    table.attrs["start_time"] = start_time and start_time.isoformat()  # as text, since to_parquet saves it as JSON
+    return table
 
 
 def _night_series(task: Task, values: dict[str, Tensor]) -> pd.Series:
@@ -80,5 +82,5 @@ def _night_series(task: Task, values: dict[str, Tensor]) -> pd.Series:
             names = (f"{output.name}_{PROBABILITY_PREFIX}{name}" for name in output.classes)
             cells |= zip(names, row.tolist(), strict=True)
         else:
-            cells[output.name] = row.item()
+            cells[f"{output.name}_log_hazard" if output.time else output.name] = row.item()
     return pd.Series(cells, dtype=object if any(output.classes for output in task.outputs) else float)

@@ -14,7 +14,7 @@ from pysleep.files import read_bytes, replacing
 from pysleep.format1 import migrate_model
 from pysleep.inference.subjects import SeenSubjects
 from pysleep.io.modality import Modality
-from pysleep.models.heads import Head, Output, Task
+from pysleep.models.heads import Head, Task
 from pysleep.recipes import RECIPES
 from pysleep.recipes.recipe import Recipe
 from pysleep.training.run_folder import serialised
@@ -59,9 +59,7 @@ def read_model(folder: Path, given: type[Recipe] | None) -> tuple[Recipe, Head |
     # Not on the meta device: that imports torch's compiler, which takes longer than drawing the weights does.
     network, head = recipe.untrained(config, [Modality(**each) for each in description["modalities"]]), None
     if stored := description["head"]:
-        outputs = tuple(Output(output["name"], tuple(output["classes"])) for output in stored["task"]["outputs"])
-        task = Task(**stored["task"] | {"outputs": outputs})
-        head = Head(task, stored["modalities"], network.feature_width, stored["fusion"])
+        head = Head(Task.from_json(stored["task"]), stored["modalities"], network.feature_width, stored["fusion"])
     _load_weights(folder, _joined(network, head), weights)
     return network, head, SeenSubjects.from_json(description["subjects"])
 

@@ -1,7 +1,5 @@
 """From a target's name to labels. NaN stands for an unknown label everywhere."""
 
-import difflib
-import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -13,15 +11,12 @@ from pysleep.cohort.manifest import night_hypnogram
 from pysleep.cohort.repairs import repair_kinds, tell_repairs
 from pysleep.errors import InputError, InputWarning, SkippedNightWarning
 from pysleep.hypnogram import STAGES
+from pysleep.inference.columns import read_column
 from pysleep.inference.event_labels import EventReader
 from pysleep.models.heads import Output, Task
 from pysleep.progress import progress_bar
-from pysleep.tables.rows import column_key, is_missing, to_number
 
 STAGE_TARGETS = {"stage": STAGES, "stage4": ("W", "Light", "Deep", "REM"), "stage3": ("W", "NREM", "REM")}
-_UNKNOWN = {"unknown", "missing", "not known"}
-# These sort first, so that the other class of two is the positive one.
-_NEGATIVE = re.compile(r"controls?|healthy|normal|none|negative|false|0(\.0)?|no[nt]?([ _-].*)?")
 
 
 class Target(NamedTuple):
@@ -30,16 +25,19 @@ class Target(NamedTuple):
     notes: list[str]
 
 
-def read_target(nights: pd.DataFrame, target: str | Sequence[str]) -> Target:
+def read_target(nights: pd.DataFrame, target: str | Sequence[str], covariates: str | Sequence[str] = ()) -> Target:
     """`target` is a key of STAGE_TARGETS, "event:NAME", or one or several columns of `nights`."""
     names = list(target) if isinstance(target, Iterable) and not isinstance(target, str) else [target]
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"target={target!r} must be a name, such as 'stage', or a list of columns.")
     if not any(name in STAGE_TARGETS or name.startswith("event:") for name in names):
-        outputs, columns = zip(*(_read_column(nights, name) for name in names), strict=True)
+        outputs, columns = zip(*(read_column(nights, name) for name in names), strict=True)
         if len({output.name for output in outputs}) < len(outputs):
             raise InputError(f"target={target!r} names one column twice.")
-        return Target(Task("night", outputs), list(np.stack(columns, -1)[:, None]), [])
+        known, notes = _read_covariates(nights, [covariates] if isinstance(covariates, str) else covariates, outputs)
+        return Target(Task("night", outputs, known), list(np.stack(columns, -1)[:, None]), notes)
+    if covariates:
+        raise InputError("covariates apply to one value a night, not to stages or events.")
     if len(names) > 1:
         raise InputError(
             f"target={target!r}: only per-night columns can be combined. Ask for stages or an event alone."
@@ -47,6 +45,21 @@ def read_target(nights: pd.DataFrame, target: str | Sequence[str]) -> Target:
     if names[0] in STAGE_TARGETS:
         return _read_stages(nights, STAGE_TARGETS[names[0]])
     return _read_event(nights, names[0].removeprefix("event:").strip())
+
+
+def _read_covariates(
+    nights: pd.DataFrame, names: Sequence[str], outputs: Sequence[Output]
+) -> tuple[tuple[Output, ...], list[str]]:
+    covariates, notes = {}, []
+    for covariate, values in (read_column(nights, str(name), grades=False) for name in names):
+        if covariate.time or any(covariate.name in (output.name, output.time) for output in outputs):
+            raise InputError(f"{covariate.name!r} cannot be both a target and a covariate.")
+        if (unknown := np.isnan(values).sum()) == len(values):
+            raise InputError(f"The covariate {covariate.name!r} is unknown in every night.")
+        if unknown:
+            notes.append(f"{covariate.name} is unknown in {unknown} of {len(values)} nights, and counts as its mean.")
+        covariates[covariate.name] = covariate
+    return tuple(covariates.values()), notes
 
 
 def _read_stages(nights: pd.DataFrame, classes: tuple[str, ...]) -> Target:
@@ -120,39 +133,8 @@ def _each_night(
     return labels, notes
 
 
-def _read_column(nights: pd.DataFrame, name: str) -> tuple[Output, np.ndarray]:
-    """Text, two values, or whole numbers up to 10 are classes. "NAME:classes" and "NAME:number" say otherwise."""
-    column, _, kind = name.rpartition(":") if name.endswith((":classes", ":number")) else (name, "", "")
-    column, cells = _find_column(nights, column)
-    texts = cells.astype("string").fillna("").str.strip()
-    folded = texts.str.casefold().where(lambda values: ~(values.isin(_UNKNOWN) | values.map(is_missing).astype(bool)))
-    numbers = np.array([to_number(text) if isinstance(text, str) else None for text in folded], float)
-    is_number, given = np.isfinite(numbers), folded.notna().to_numpy()
-    stray = given & ~is_number
-    if stray.any() and (kind == "number" or (is_number.any() and not kind)):
-        raise InputError(
-            f"The column {column!r} should hold numbers, and holds {texts[stray].iloc[0]!r}. "
-            f"Leave unknown values empty, or ask for target='{column}:classes'."
-        )
-    if stray.any() or not given.any():
-        order = sorted(folded.dropna().unique(), key=lambda text: (not _NEGATIVE.fullmatch(text), text))
-        spelling = dict(zip(folded[given][::-1], texts[given][::-1], strict=True))
-        codes = np.array([order.index(text) if isinstance(text, str) else np.nan for text in folded], np.float32)
-        return Output(column, tuple(spelling[text] for text in order)), codes
-
-    values = np.unique(numbers[given])
-    graded = np.isin(values, np.arange(-1, 11)).all()
-    if kind == "classes" or (not kind and column != "age" and (len(values) <= 2 or graded)):
-        codes = np.where(given, np.searchsorted(values, numbers), np.nan).astype(np.float32)
-        return Output(column, tuple(f"{value:.10g}" for value in values)), codes
-    return Output(column), numbers.astype(np.float32)
-
-
-def _find_column(nights: pd.DataFrame, name: str) -> tuple[str, pd.Series]:
-    known = [str(each) for each in nights.columns]
-    if alike := [each for each in known if column_key(each) == column_key(name)]:
-        column = name if name in alike else alike[0]
-        return column, nights.iloc[:, known.index(column)]
-    close = difflib.get_close_matches(name.lower(), [*known, *STAGE_TARGETS], n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are: {', '.join(known)}."
-    raise InputError(f"target={name!r} is not 'stage', 'stage4', 'stage3', 'event:NAME' or a column. {hint}")
+def class_names(output: Output, kind: str) -> tuple[str, ...]:
+    """Names that say what a class is when they stand alone, as `1` and `yes` do not."""
+    if kind == "event":
+        return f"No {output.name}", output.name
+    return tuple(name if kind == "stage" else f"{output.name} = {name}" for name in output.classes)

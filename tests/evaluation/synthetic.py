@@ -14,10 +14,11 @@ STAGING = Task("stage", (Output("stage", ("W", "N1", "N2", "N3", "REM")),))
 YES_OR_NO = Output("ill", ("no", "yes"))
 
 
-def labelled(task, labels, person=None, site=None):
+def labelled(task, labels, person=None, site=None, covariates=None):
     labels = [np.asarray(each, np.float32).reshape(-1, len(task.outputs)) for each in labels]
     person = np.arange(len(labels)) if person is None else person
-    return Labelled(task, labels, person, np.zeros(len(labels), int) if site is None else site)
+    site = np.zeros(len(labels), int) if site is None else site
+    return Labelled(task, labels, person, site, np.zeros((len(labels), 0)) if covariates is None else covariates)
 
 
 def probe_on(nights, features, **options):
@@ -34,7 +35,7 @@ def probe_on(nights, features, **options):
 
 
 def estimates(probe, predictions):
-    return {name: values[0] for name, values in Outcome(probe.labelled, predictions).scores.items()}
+    return {name: score.value for name, score in Outcome(probe.labelled, predictions).scores.items()}
 
 
 def cross_validated(probe, splits=None):

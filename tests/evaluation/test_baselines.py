@@ -13,5 +13,5 @@ def test_demographics_use_age_for_a_diagnosis_and_never_to_predict_age():
     nights = labelled(Task("night", (YES_OR_NO, Output("age"))), np.column_stack([age > 50, age]))
     predictions = Demographics(table, nights).run(nights.folds(2, seed=0), [], 0).predictions
     scores = Outcome(nights, predictions).scores
-    assert scores["ill/auroc"][0] > 0.95
-    assert scores["age/mae"][0] > 12
+    assert scores["ill/auroc"].value > 0.95
+    assert scores["age/mae"].value > 12

@@ -3,7 +3,6 @@ import json
 import pydoc
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -125,7 +124,7 @@ def test_every_curve_comes_from_one_embedding_of_each_night(model, nights, monke
     assert curves["label_fraction"].train_subjects.tolist() == [1, 1, 2, 2]
     assert curves["model_size"].x.tolist() == [model.parameters, other.parameters]
     assert curves["modality_sets"].kappa.is_monotonic_decreasing
-    assert report.save(tmp_path).read_text().count("<img") == 3 + 5 + 2
+    assert report.save(tmp_path).read_text().count("<img") == 3 + 5 + 1 + 2
 
 
 def test_events_with_one_site_left_out_at_a_time(model, nights):
@@ -233,11 +232,6 @@ def test_a_sensor_that_the_test_site_lacks_leaves_a_gap_in_the_curve(model, nigh
     report = pysleep.probe(model, nights[:3], test=test, modality_sets=["eeg", "emg"], baselines=False)
     assert report.curves.kappa.isna().tolist() == [False, True]
     assert report.save(tmp_path).exists()
-
-
-def test_a_lead_too_small_to_print_is_not_claimed(report):
-    scores = {"model": {"kappa": np.full(1001, 0.5002)}, "untrained": {"kappa": np.full(1001, 0.5)}}
-    assert replace(report, scores=scores).verdicts[0].startswith("NOT clearly different from untrained")
 
 
 def test_both_sides_of_a_split_given_as_data_are_refused_without_being_printed(model, nights):

@@ -1,4 +1,4 @@
-"""Fitting a head to frozen features: penalised softmax or least squares, in bounded memory and linear time."""
+"""Fitting a head to frozen features: penalised softmax, least squares or Cox, in bounded memory and linear time."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,11 +36,12 @@ class Rows(NamedTuple):
     present: Tensor  # (modalities, rows)
     labels: Tensor  # (rows, outputs), NaN where unknown
     fold: Tensor  # (rows,) for choosing the penalty
+    covariates: Tensor  # (rows, values)
 
     def take(self, index: Tensor) -> "Rows":
         if index.dtype == torch.bool and index.all():
             return self
-        return Rows(self.features[:, index], self.present[:, index], self.labels[index], self.fold[index])
+        return Rows(self.features[:, index], self.present[:, index], *(part[index] for part in self[2:]))
 
     def by_column(self) -> "Rows":
         """The same, with each feature's rows together in memory. Products with a few outputs are then quicker."""
@@ -61,7 +62,9 @@ def fit_head(
 
     def standardised(part: Rows) -> Rows:
         part.features.sub_(head.mean.unsqueeze(1)).div_(head.spread.unsqueeze(1))
-        return part._replace(labels=head.standard_labels(part.labels))
+        return part._replace(
+            labels=head.standard_labels(part.labels), covariates=head.standard_covariates(part.covariates)
+        )
 
     sample = standardised(sample)
     sample.features.mul_(sample.present.unsqueeze(-1))
@@ -75,7 +78,7 @@ def fit_head(
         def known(part: Rows, index: int = index) -> Rows:
             return part._replace(labels=part.labels[:, index]).take(part.labels[:, index].isfinite())
 
-        fit = _Fit(head.fusions[index], output, axes, alone_weight)
+        fit = _Fit(head.fusions[index], head.slopes[index] if head.slopes else None, output, axes, alone_weight)
         own = known(sample)
         if len(own.labels) == 0:
             raise InputError(
@@ -97,18 +100,22 @@ def fit_head(
 class _Fit:
     """One output's optimisation. L-BFGS works along the features' principal axes, where few steps are needed."""
 
-    def __init__(self, fusion: Fusion, output: Output, axes: tuple[Tensor, Tensor], alone_weight: float) -> None:
+    def __init__(
+        self, fusion: Fusion, slopes: Tensor | None, output: Output, axes: tuple[Tensor, Tensor], alone_weight: float
+    ) -> None:
         self.fusion, self.output, self.axes, self.alone_weight = fusion, output, axes, alone_weight
+        self.slopes = slopes  # of the covariates
 
     def fork(self) -> "_Fit":
-        return _Fit(copy.deepcopy(self.fusion), self.output, self.axes, self.alone_weight)
+        return _Fit(copy.deepcopy(self.fusion), copy.deepcopy(self.slopes), self.output, self.axes, self.alone_weight)
 
     @torch.no_grad()
-    def squared_error(self, rows: Rows) -> float:
+    def held_out_error(self, rows: Rows) -> float:
         """For classes, the Brier score: it rewards calibration, and one odd person cannot rule it as in log loss."""
         values = self.fusion.count(self.fusion.vote(rows.features, self.fusion.weight), rows.present)
+        values = self._adjusted(values, rows)
         if not self.output.classes:
-            return float((values - rows.labels).square().sum())
+            return float(self.output.errors(values, rows.labels).sum())
         return float((values.softmax(0) - (rows.labels == torch.arange(len(values))[:, None]).float()).square().sum())
 
     def solve_in_memory(self, rows: Rows, penalty: float, tolerance: float) -> None:
@@ -118,9 +125,11 @@ class _Fit:
         self, parts: Callable[[], Iterable[Rows]], rows: int, penalty: float, calls: int, tolerance: float
     ) -> None:
         fusion, (variances, directions) = self.fusion, self.axes
-        count, curvature = len(fusion.gate), 0.1 if self.output.classes else 1
+        count, curvature = len(fusion.gate), 0.1 if self.output.classes or self.output.time else 1
         scale = ((curvature * variances + penalty) / len(fusion.weight)).rsqrt().unsqueeze(1)
-        units = {fusion.bias: (count / curvature) ** 0.5}
+        units: dict[Tensor, float] = {fusion.bias: (count / curvature) ** 0.5}
+        if self.slopes is not None:
+            units[self.slopes] = curvature**-0.5
         if count > 1 and self.alone_weight:  # otherwise the weights can do all that these could
             units |= {tensor: _GATE_UNIT for tensor in (fusion.gate, fusion.agreement) if tensor.requires_grad}
         tensors = [fusion.weight, *units]
@@ -152,12 +161,15 @@ class _Fit:
     def _summed_loss(self, rows: Rows) -> Tensor:
         votes = self.fusion.vote(rows.features, self.fusion.weight)
         if len(votes) == 1:
-            return self.output.errors(votes[0], rows.labels).sum()
-        together = self.output.errors(self.fusion.count(votes, rows.present), rows.labels).sum()
+            return self.output.errors(self._adjusted(votes[0], rows), rows.labels).sum()
+        together = self.output.errors(self._adjusted(self.fusion.count(votes, rows.present), rows), rows.labels).sum()
         if not self.alone_weight:
             return together
-        alone = (self.output.errors(votes, rows.labels) * rows.present).sum() / len(votes)
+        alone = (self.output.errors(self._adjusted(votes, rows), rows.labels) * rows.present).sum() / len(votes)
         return (1 - self.alone_weight) * together + self.alone_weight * alone
+
+    def _adjusted(self, values: Tensor, rows: Rows) -> Tensor:
+        return values if self.slopes is None else values + self.slopes @ rows.covariates.T
 
     def _summed_penalty(self, penalty: float, rows: int) -> Tensor:
         """A ridge on the weights as they act, after the gate, so that the gate is no way round it."""
@@ -169,7 +181,9 @@ class _Fit:
             shares = fusion.shares(torch.ones(count, 1, dtype=torch.bool))[:, 0]
             squares = squares * ((1 - self.alone_weight) * shares.square() + self.alone_weight / count)
             prior = prior + fusion.gate.square().mean() + 0.2 * fusion.agreement.square()
-        return rows * penalty / 2 * squares.sum() + (1 + 1e-3 * rows) * prior
+        # The few covariates get a standard normal prior. The features' penalty would take their weight from them.
+        slopes = 0 if self.slopes is None else self.slopes.square().sum() / 2
+        return rows * penalty / 2 * squares.sum() + (1 + 1e-3 * rows) * prior + slopes
 
 
 def _choose_penalty(fit: _Fit, rows: Rows, least_gain: float) -> float:
@@ -185,7 +199,7 @@ def _choose_penalty(fit: _Fit, rows: Rows, least_gain: float) -> float:
         error = 0.0
         for (training, held_out), each in zip(folds, fits, strict=True):
             each.solve_in_memory(training, penalty, _TOLERANCE_TO_CHOOSE)
-            error += each.squared_error(held_out)
+            error += each.held_out_error(held_out)
         if error < (1 - least_gain) * least:
             best, least = turn, error
             fit.fusion.load_state_dict(fits[0].fusion.state_dict())
@@ -199,8 +213,11 @@ def _measure(head: Head, rows: Rows) -> None:
         if present.any():
             head.mean[slot], head.spread[slot] = _mean_and_spread(features[present])
     for index, (output, labels) in enumerate(zip(head.task.outputs, rows.labels.T, strict=True)):
-        if not output.classes:
+        if not (output.classes or output.time):
             head.label_mean[index], head.label_spread[index] = _mean_and_spread(labels[labels.isfinite()])
+    for index, values in enumerate(rows.covariates.T):
+        if values.isfinite().any():
+            head.covariate_mean[index], head.covariate_spread[index] = _mean_and_spread(values[values.isfinite()])
 
 
 def _mean_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -217,8 +234,8 @@ def _principal_axes(rows: Rows, shared: bool) -> tuple[Tensor, Tensor]:
 
 
 def _joined(parts: Sequence[Rows]) -> Rows:
-    features, present, labels, fold = zip(*parts, strict=True)
-    return Rows(torch.cat(features, 1), torch.cat(present, 1), torch.cat(labels), torch.cat(fold))
+    features, present, *others = zip(*parts, strict=True)
+    return Rows(torch.cat(features, 1), torch.cat(present, 1), *map(torch.cat, others))
 
 
 def _grouped(parts: Iterable[Rows]) -> Iterator[list[Rows]]:

@@ -32,6 +32,7 @@ class LinearProbe(HeadFitter):
     train_views: tuple[View, ...] = (View(),)
     test_view: View = View()  # noqa: RUF009
     alone_weight: float = ALONE_WEIGHT
+    always: Sequence[str] = ()  # modalities of its own, whichever are asked for
 
     def prepare(self, splits: Sequence[Split]) -> None:
         training = [(night, view) for split in splits for night in split.train.tolist() for view in self.train_views]
@@ -39,7 +40,7 @@ class LinearProbe(HeadFitter):
 
     def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted:
         self.prepare([Split(nights, nights[:0])])
-        store, labelled = self.store, self.labelled
+        store, labelled, modalities = self.store, self.labelled, self.always or modalities
         parts = [(night, view) for night in nights.tolist() for view in self.train_views]
         counts = np.array([[store.count(*part, name) for name in modalities] for part in parts])
         # A modality that no training night has would vote at random, so the head does without it.
@@ -51,9 +52,8 @@ class LinearProbe(HeadFitter):
         def read() -> Iterator[Rows]:
             for night, view in parts:
                 features, present, rows = store.read(night, view, held)
-                yield Rows(
-                    features, present, *map(torch.from_numpy, (labelled.labels[night][rows], folds[night][rows]))
-                )
+                labels, fold = map(torch.from_numpy, (labelled.labels[night][rows], folds[night][rows]))
+                yield Rows(features, present, labels, fold, self._covariates(night).expand(len(rows), -1))
 
         head = Head(labelled.task, held, store.width, self.fusion)
         fit_head(head, read, int(counts.max(1).sum()), labelled.folds_by_person(nights), self.alone_weight)
@@ -68,10 +68,14 @@ class LinearProbe(HeadFitter):
             length = len(self.labelled.labels[night])
             own = {each.name: np.full((length, each.width), np.nan, np.float32) for each in fitted.head.task.outputs}
             if len(rows):
-                for name, values in fitted.head.predict(features.transpose(0, 1), present.T).items():
+                predicted = fitted.head.predict(features.transpose(0, 1), present.T, self._covariates(night))
+                for name, values in predicted.items():
                     own[name][rows] = values.numpy()
             predictions[night] = own
         return predictions
+
+    def _covariates(self, night: int) -> torch.Tensor:
+        return torch.tensor(self.labelled.covariates[[night]], dtype=torch.float32)
 
 
 def frozen_probe(

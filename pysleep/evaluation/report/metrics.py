@@ -1,68 +1,100 @@
 """Metrics with a bootstrap over people.
 
 Each metric is a function of counts that add up over people, so a resample is one matrix product, whatever the number
-of epochs. Every result is a vector: the estimate, then its value in each resample.
+of epochs.
 """
 
 import numpy as np
 
+from pysleep.evaluation.report.score import Score, Scores, effective_people, mean_score
 from pysleep.models.heads import Output
 
-RESAMPLES = 1000
-# An interval from fewer people than this would mislead.
-PEOPLE_FOR_INTERVAL = 5
+# How many people an interval needs, as simulation shows.
+PEOPLE_IN_CLASS = 5  # also with the event, for a time to it; and in all, for what averages over everyone's epochs
+PEOPLE_FOR_ONE_CLASS = 8  # in all, for a metric that one class can rule
+PEOPLE_WITH_NUMBER = 10
+PEOPLE_FOR_SQUARES = 100  # a few large errors rule the RMSE
 # Within one person, AUROC and AUPRC count only for classes with this many epochs.
 EPOCHS_FOR_RANKING = 20
 WITHIN = "_within_person"
+LOWER_IS_BETTER = ("mae", "rmse", "calibration_error")
+RANKINGS = ("auroc", "auprc")
+_REACH = 3  # the rule of three
 _CALIBRATION_BINS = 10
 _SCORE_BINS = 256
-
-Scores = dict[str, np.ndarray]
-
-
-def resampling(people: int) -> np.ndarray:
-    """(1 + resamples, people) weights. They are the same for every method, so differences are paired."""
-    count = RESAMPLES if people >= PEOPLE_FOR_INTERVAL else 0
-    draws = np.random.default_rng(0).multinomial(people, np.full(people, 1 / people), count)
-    return np.vstack([np.ones(people), draws])
-
-
-def interval(score: np.ndarray) -> tuple[float, float] | None:
-    """The central 95% of the resamples."""
-    values = score[1:][np.isfinite(score[1:])]
-    if len(values) == 0:
-        return None
-    low, high = np.percentile(values, [2.5, 97.5])
-    return float(low), float(high)
+_EVENTS_AT_ONCE = 256
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def measure(
-    output: Output, truth: np.ndarray, predicted: np.ndarray, person: np.ndarray, weights: np.ndarray, within: bool
+    output: Output, truth: np.ndarray, predicted: np.ndarray, person: np.ndarray, weights: np.ndarray, per_epoch: bool
 ) -> Scores:
     """Score (rows, width) predictions. `person` indexes the columns of `weights`. What is undefined is NaN."""
-    people = weights.shape[1]
-    if not output.classes:
-        return _regression(truth.astype(float), predicted[:, 0].astype(float), person, weights)
-    truth, count = truth.astype(int), len(output.classes)
+    if output.classes:
+        return _classification(output, truth.astype(int), predicted, person, weights, per_epoch)
+    score = _concordance if output.time else _regression
+    return score(truth.astype(float), predicted[:, 0].astype(float), person, weights)
+
+
+def _classification(
+    output: Output, truth: np.ndarray, predicted: np.ndarray, person: np.ndarray, weights: np.ndarray, per_epoch: bool
+) -> Scores:
+    people, count = weights.shape[1], len(output.classes)
     chosen, confidence = predicted.argmax(1), predicted.max(1).astype(float)
     confusions = _tally(person, people, truth * count + chosen, count**2)
     bins = (confidence * _CALIBRATION_BINS).astype(int).clip(max=_CALIBRATION_BINS - 1)
     gaps = _tally(person, people, bins, _CALIBRATION_BINS, confidence - (truth == chosen))
+    labelled = _tally(person, people, truth, count)
+    in_class = [effective_people(rows) for rows in labelled.T]
     ranked = [1] if count == 2 else range(count)
 
-    scores = _agreement(output, weights @ confusions, weights @ gaps)
-    areas = defined_mean([_resampled_areas(truth == each, predicted[:, each], person, weights) for each in ranked])
-    scores |= {"auroc": areas[0], "auprc": areas[1]}
-    if within:
+    def score(values: np.ndarray, behind: float, least: int = 0, of_one_class: bool = True) -> Score:
+        needed = PEOPLE_FOR_ONE_CLASS if of_one_class and people < PEOPLE_FOR_ONE_CLASS else PEOPLE_IN_CLASS
+        return Score(values, behind, needed, (least, 1), 0 if per_epoch else _REACH)
+
+    pooled = _agreement(output, weights @ confusions, weights @ gaps)
+    f1 = {f"f1_{name}": score(pooled[f"f1_{name}"], own) for name, own in zip(output.classes, in_class, strict=True)}
+    everyone, is_broad = effective_people(labelled.sum(1)), per_epoch and count > 2
+    # It takes two classes to beat chance, so kappa rests on the second. Among stages, the others bear half of that.
+    behind_kappa = min(everyone, sorted(in_class)[-2] * (2 if is_broad else 1))
+    scores = {
+        "accuracy": score(pooled["accuracy"], everyone, of_one_class=not per_epoch),
+        "kappa": score(pooled["kappa"], behind_kappa, -1, of_one_class=not is_broad),
+        "macro_f1": mean_score(list(f1.values())),
+        **f1,
+        # Noise can only add to it, so its resamples would miss the truth.
+        "calibration_error": Score(pooled["calibration_error"], people, np.inf),
+    }
+    areas = [_resampled_areas(truth == each, predicted[:, each], person, weights) for each in ranked]
+    rarer = [min(in_class[each], effective_people(labelled.sum(1) - labelled[:, each])) for each in ranked]
+    for index, name in enumerate(RANKINGS):
+        scores[name] = mean_score([score(own[index], behind) for own, behind in zip(areas, rarer, strict=True)])
+    if per_epoch:
         own = _agreement(output, confusions, gaps)
         groups = np.split(person.argsort(kind="stable"), np.bincount(person, minlength=people).cumsum()[:-1])
-        areas = defined_mean(
+        ranks = _defined_mean(
             [[_person_areas(truth[rows] == each, predicted[rows, each]) for rows in groups] for each in ranked]
         )
-        for name, values in (own | {"auroc": areas[:, 0], "auprc": areas[:, 1]}).items():
-            scores[name + WITHIN] = weights @ np.nan_to_num(values) / (weights @ np.isfinite(values))
+        for name, values in (own | dict(zip(RANKINGS, ranks.T, strict=True))).items():
+            mean = weights @ np.nan_to_num(values) / (weights @ np.isfinite(values))
+            needed = np.inf if name == "calibration_error" else PEOPLE_IN_CLASS
+            scores[name + WITHIN] = Score(mean, np.isfinite(values).sum(), needed, scores[name].limits)
     return scores
+
+
+def _concordance(truth: np.ndarray, risk: np.ndarray, person: np.ndarray, weights: np.ndarray) -> Scores:
+    """Harrell's C: of the pairs whose order is known, the share in which the higher risk had the earlier event."""
+    time, events = np.abs(truth), np.flatnonzero(truth > 0)
+    counts = weights[:, person].T.astype(np.float32)
+    right, known = np.zeros((2, len(weights)))
+    for start in range(0, len(events), _EVENTS_AT_ONCE):
+        first = events[start : start + _EVENTS_AT_ONCE, None]
+        outlived = ((time > time[first]) | (truth == -time[first])).astype(np.float32)
+        credit = (1 + np.sign(risk[first] - risk, dtype=np.float32)) / 2
+        right += ((outlived * credit) @ counts * counts[first[:, 0]]).sum(0)
+        known += (outlived @ counts * counts[first[:, 0]]).sum(0)
+    behind = effective_people(np.bincount(person[events]))
+    return {"c_index": Score(right / known, behind, PEOPLE_IN_CLASS, reach=_REACH)}
 
 
 def _regression(truth: np.ndarray, predicted: np.ndarray, person: np.ndarray, weights: np.ndarray) -> Scores:
@@ -73,10 +105,15 @@ def _regression(truth: np.ndarray, predicted: np.ndarray, person: np.ndarray, we
     )
     variation = second - first**2 / rows
     explained = np.where(variation > 1e-12 * second, 1 - squared / variation, np.nan)
-    return {"mae": absolute / rows, "rmse": np.sqrt(squared / rows), "r2": explained}
+    behind = effective_people(np.bincount(person))
+    return {
+        "mae": Score(absolute / rows, behind, PEOPLE_WITH_NUMBER, (0, np.inf)),
+        "rmse": Score(np.sqrt(squared / rows), behind, PEOPLE_FOR_SQUARES, (0, np.inf)),
+        "r2": Score(explained, behind, PEOPLE_WITH_NUMBER, (-np.inf, 1)),
+    }
 
 
-def _agreement(output: Output, confusions: np.ndarray, gaps: np.ndarray) -> Scores:
+def _agreement(output: Output, confusions: np.ndarray, gaps: np.ndarray) -> dict[str, np.ndarray]:
     confusions = confusions.reshape(-1, output.width, output.width)
     right, actual, called = np.einsum("rkk->rk", confusions), confusions.sum(2), confusions.sum(1)
     total = actual.sum(1)
@@ -85,7 +122,7 @@ def _agreement(output: Output, confusions: np.ndarray, gaps: np.ndarray) -> Scor
     return {
         "accuracy": accuracy,
         "kappa": (accuracy - chance) / (1 - chance),
-        "macro_f1": defined_mean(f1),
+        "macro_f1": _defined_mean(f1),
         **{f"f1_{name}": values for name, values in zip(output.classes, f1, strict=True)},
         "calibration_error": np.abs(gaps).sum(1) / total,
     }
@@ -128,8 +165,7 @@ def _tally(
     return np.bincount(person * count + bins, values, people * count).reshape(people, count).astype(float)
 
 
-@np.errstate(invalid="ignore")
-def defined_mean(values: object) -> np.ndarray:
+def _defined_mean(values: object) -> np.ndarray:
     """The mean over the first axis of what is defined."""
     array = np.asarray(values, float)
     return np.nansum(array, 0) / np.isfinite(array).sum(0)

@@ -2,19 +2,27 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pysleep.errors import InputError
-from pysleep.evaluation.report.metrics import PEOPLE_FOR_INTERVAL, Scores, interval
-from pysleep.evaluation.report.outcome import LOWER_IS_BETTER, Outcome, headline_metrics
+from pysleep.evaluation.report.agreement import limits_of_agreement, night_statistics
+from pysleep.evaluation.report.notes import outcome_notes, setup_notes
+from pysleep.evaluation.report.outcome import Outcome, headline_metrics
+from pysleep.evaluation.report.score import Score, Scores
+from pysleep.evaluation.report.verdicts import CHANCE, DOUBTFUL, verdict
 from pysleep.files import new_file, user_path
 from pysleep.inference.model import Model
 from pysleep.tables.rows import write_table
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FIGURE_FORMATS = ("svg", "pdf", "png")
 FILES = ("report.json", "metrics.csv", "curves.csv", "report.html")
 
 
@@ -22,12 +30,21 @@ FILES = ("report.json", "metrics.csv", "curves.csv", "report.html")
 class Report:
     model: Model  # with the head that was scored; after folds, one fitted on all the subjects
     setup: dict[str, Any]
-    outcome: Outcome
-    scores: dict[str, Scores]  # per method, "model" first
+    outcomes: dict[str, Outcome]  # per method, "model" first
+    shows_chance: bool
     curves: pd.DataFrame  # a row for each point of each curve asked for
     subjects: list[str]  # per night; never saved
     places: np.ndarray  # per night: its row in the table that it came from
     remarks: list[str]
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.outcomes["model"]
+
+    @property
+    def scores(self) -> dict[str, Scores]:
+        scores = {method: outcome.scores for method, outcome in self.outcomes.items()}
+        return scores | ({CHANCE: self.outcome.chance} if self.shows_chance else {})
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -35,8 +52,8 @@ class Report:
 
     @property
     def intervals(self) -> dict[str, tuple[float, float] | None]:
-        """95% intervals, bootstrapped over people."""
-        return {name: interval(values) for name, values in self.scores["model"].items()}
+        """95% intervals, bootstrapped over people. None where there are too few people for one."""
+        return {name: score.interval for name, score in self.scores["model"].items()}
 
     @property
     def baselines(self) -> dict[str, dict[str, float]]:
@@ -50,9 +67,9 @@ class Report:
     def table(self) -> pd.DataFrame:
         """Every metric of every method, with its interval."""
         rows = [
-            (method, name, values[0], *(interval(values) or (np.nan, np.nan)))
+            (method, name, score.value, *(score.interval or (np.nan, np.nan)))
             for method, scores in self.scores.items()
-            for name, values in scores.items()
+            for name, score in scores.items()
         ]
         return pd.DataFrame(rows, columns=["method", "metric", "value", "low", "high"])
 
@@ -60,7 +77,7 @@ class Report:
     def predictions(self) -> pd.DataFrame:
         """A row for each scored epoch, or for each night and output. Classes come as their names."""
         frames, subjects = [], pd.Categorical(self.subjects)
-        for output, truth, predicted, night, row, _ in self.outcome.pairs():
+        for output, truth, predicted, night, row, _ in self.outcome.pairs:
             columns: dict[str, Any] = {
                 "subject": subjects[night],
                 "night": self.places[night],
@@ -71,11 +88,44 @@ class Report:
                 for name, codes in (("truth", truth.astype(int)), ("predicted", predicted.argmax(1))):
                     columns[name] = pd.Categorical.from_codes(codes, pd.Index(output.classes))
                 columns |= {f"p_{name}": values for name, values in zip(output.classes, predicted.T, strict=True)}
+            elif output.time:
+                columns |= {"truth": np.abs(truth), "event": truth > 0, "predicted": predicted[:, 0]}
             else:
                 columns |= {"truth": truth, "predicted": predicted[:, 0]}
             frames.append(pd.DataFrame(columns))
         table = pd.concat(frames, ignore_index=True)
         return table.drop(columns="epoch") if self.outcome.labelled.task.kind == "night" else table
+
+    @property
+    def agreement(self) -> pd.DataFrame | None:
+        """For stages and events, how each night's statistics agree with the scorer's: the bias and its limits."""
+        return None if self._night_statistics is None else limits_of_agreement(self._night_statistics)
+
+    @cached_property
+    def _night_statistics(self) -> pd.DataFrame | None:
+        has_none = self.outcome.labelled.task.kind == "night" or not self.outcome.count
+        return None if has_none else night_statistics(self.outcome.pairs[0])
+
+    @cached_property
+    def figures(self) -> dict[str, "Figure"]:
+        """The matplotlib figures of the page, by name."""
+        return {name: figure for section in self._sections.values() for name, figure in section.items()}
+
+    @cached_property
+    def _sections(self) -> dict[str, dict[str, "Figure"]]:
+        from pysleep.evaluation.report import plots  # matplotlib is slow to import
+
+        nights, kind, methods = self._night_statistics, self.outcome.labelled.task.kind, list(self.outcomes)
+        curves = self.curves.groupby("curve", sort=False)
+        with plots.style():
+            return {
+                "Predictions": plots.prediction_figures(self.outcomes),
+                "Curves": {
+                    str(name): plots.curve_figure(str(name), rows, self.headline[0], methods) for name, rows in curves
+                },
+                "Each night's statistics": {} if nights is None else {"agreement": plots.agreement_figure(nights)},
+                "Example nights": {} if nights is None else plots.example_nights(self.outcome.pairs[0], kind),
+            }
 
     @property
     def title(self) -> str:
@@ -88,58 +138,32 @@ class Report:
         setup = self.setup
         return (
             f"{setup['recipe']} ({setup['parameters']:,} parameters) on {', '.join(setup['modalities'])}; "
-            f"{setup['protocol']}; subjects: {setup['train_subjects']} to train, {setup['test_subjects']} to test"
+            f"{setup['protocol']}; subjects: {setup['train_subjects']} to train, {setup['test_subjects']} to test; "
+            f"test nights: {setup['test_nights']}"
         )
 
-    @property
+    @cached_property
     def verdicts(self) -> list[str]:
-        """The model against each baseline, on the first metric and the same resamples of people."""
-        name, lines = self.headline[0], []
-        for method in self.baselines:
-            difference = self.scores["model"][name] - self.scores[method][name]
-            bounds = interval(difference)
-            gains = np.array([difference[0], *(bounds or ())]) * (-1 if name.endswith(LOWER_IS_BETTER) else 1)
-            gains = gains.round(3)  # a lead too small to print is none
-            if not np.isfinite(gains[0]):
-                continue
-            if bounds is None:
-                word = "Ahead of" if gains[0] > 0 else "NOT ahead of"
-            else:
-                word = (
-                    "Better than"
-                    if gains.min() > 0
-                    else "WORSE than"
-                    if gains.max() < 0
-                    else "NOT clearly different from"
-                )
-            spread = f" [{bounds[0]:+.3f}, {bounds[1]:+.3f}]" if bounds else ""
-            lines.append(f"{word} {method}: {name} {difference[0]:+.3f}{spread}.")
-        return lines
+        """The model against each baseline, on the rows that both scored: by the first metric, or each target's."""
+        lines, metrics = [], self.headline if len(self.setup["target"]) > 1 else self.headline[:1]
+        for rival, scores in list(self.scores.items())[1:]:
+            ours = self.outcome.within(self.outcomes[rival]) if rival in self._incomplete else self.outcome
+            lines += [verdict(name, rival, ours.scores[name], scores[name], ours.chance[name]) for name in metrics]
+        return list(filter(None, lines))
+
+    @property
+    def _incomplete(self) -> dict[str, int]:
+        """The methods that scored fewer rows than the model, and how many fewer."""
+        return {name: fewer for name, each in self.outcomes.items() if (fewer := self.outcome.count - each.count)}
 
     @property
     def notes(self) -> list[str]:
         """What a reader must know to judge the figures."""
-        setup = self.setup
-        notes = [
-            f"The model had seen {setup['seen_test_subjects']} of the {setup['test_subjects']} test subjects before."
-        ]
-        if setup["test_subjects"] < PEOPLE_FOR_INTERVAL:
-            notes.append(f"No intervals: they need {PEOPLE_FOR_INTERVAL} test subjects.")
-        if setup["label_fraction"] < 1:
-            notes.append(f"Labels came from {100 * setup['label_fraction']:g}% of the training subjects, rounded.")
-        if setup["trim_wake"] is not None:
-            notes.append(f"The metrics leave out wake more than {setup['trim_wake']:g} minutes before or after sleep.")
-        if setup["lookahead"] is not None:
-            notes.append(f"Scored as a live stream, with lookahead {setup['lookahead']}.")
-        for pairs in self.outcome.pairs():
-            if pairs.output.width == 2 and self.outcome.labelled.task.kind == "night":
-                notes.append(f"The positive class of {pairs.output.name} is {pairs.output.classes[1]}.")
-            if pairs.unscored:
-                total = pairs.unscored + len(pairs.truth)
-                notes.append(
-                    f"{pairs.unscored:,} of {total:,} labels of {pairs.output.name} had no usable signal to score."
-                )
-        return notes + self.remarks
+        gaps = (
+            f"{name} left {fewer:,} of the model's {self.outcome.count:,} predictions out, and so does its verdict."
+            for name, fewer in self._incomplete.items()
+        )
+        return [*self.remarks, *setup_notes(self.setup), *outcome_notes(self.outcome), *gaps]
 
     def summary(self, metrics: list[str], every_interval: bool = False) -> pd.DataFrame:
         """Methods by metrics, as text."""
@@ -177,52 +201,67 @@ class Report:
             "baselines": self.baselines,
         }
         content |= {"curves": self.curves.to_dict("records"), "verdicts": self.verdicts, "notes": self.notes}
+        if (agreement := self.agreement) is not None:
+            content["agreement"] = agreement.to_dict("index")
         # JSON has no NaN, so what is undefined becomes null.
         return json.loads(json.dumps(content, default=np.generic.item), parse_constant=lambda _: None)
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> Path:
-        """Write report.json, metrics.csv, curves.csv and report.html into `folder`, and return the page's path."""
+    def save(self, folder: str | Path, overwrite: bool = False, figures: str | None = None) -> Path:
+        """Write report.json, metrics.csv, curves.csv and report.html into `folder`, and return the page's path.
+
+        figures: "svg", "pdf" or "png", to write each figure as a file too.
+        """
+        from pysleep.evaluation.report.plots import style
+
+        check_figure_format(figures)
         summary, metrics, curves, page = paths = [user_path(folder) / name for name in FILES]
-        for path in paths:
+        drawings = {page.with_name(f"{name}.{figures}"): each for name, each in self.figures.items() if figures}
+        for path in (*paths, *drawings):
             if path.exists() and not overwrite:
                 raise InputError(f"{path} exists: choose another folder, or pass overwrite=True")
-        for path, text in ((page, self._page()), (summary, json.dumps(self.to_dict(), indent=2))):
-            with new_file(path, overwrite) as draft:
-                draft.write_text(text, encoding="utf-8")
+        with style():
+            for path, text in ((page, self._page()), (summary, json.dumps(self.to_dict(), indent=2))):
+                with new_file(path, overwrite) as draft:
+                    draft.write_text(text, encoding="utf-8")
+            for path, figure in drawings.items():
+                with new_file(path, overwrite) as draft:
+                    figure.savefig(draft, dpi=300)
         write_table(self.table, metrics, overwrite)
         write_table(self.curves, curves, overwrite)
         return page
 
     def _page(self) -> str:
-        from pysleep.evaluation.report import page, plots  # matplotlib is slow to import
+        from pysleep.evaluation.report import page
 
-        task, first = self.outcome.labelled.task, self.headline[0]
-        pairs, tables = list(self.outcome.pairs()), self.curve_tables()
-        summary = self.summary(self.headline, every_interval=True)
-        with plots.style():
-            curves = [plots.curve_figure(name, self.curves[self.curves["curve"] == name], first) for name in tables]
-            folded = [page.folded(f"{first} by {name}", page.table(table)) for name, table in tables.items()]
-            examples = () if task.kind == "night" else plots.example_nights(pairs[0])
-            parts = [
-                page.table(summary.T if len(task.outputs) > 1 else summary),
-                page.bullets(self.verdicts, ("NOT", "WORSE")),
-                page.bullets(["Brackets are 95% intervals, bootstrapped over people.", *self.notes], quiet=True),
-                page.section("Predictions", (page.image(f) for each in pairs for f in plots.output_figures(each))),
-                page.section("Curves", [*map(page.image, curves), *folded]),
-                page.section("Example nights", map(page.image, examples)),
-                page.section("All metrics", [page.table(self.summary(list(self.metrics), every_interval=True).T)]),
-            ]
+        summary, agreement = self.summary(self.headline, every_interval=True), self.agreement
+        sections = {title: [*map(page.image, figures.values())] for title, figures in self._sections.items()}
+        for name, table in self.curve_tables().items():
+            sections["Curves"].append(page.folded(f"{self.headline[0]} by {name}", page.table(table)))
+        if agreement is not None:
+            sections["Each night's statistics"].append(page.table(agreement.round(1).rename_axis(None)))
+        sections["All metrics"] = [page.table(self.summary(list(self.metrics), every_interval=True).T)]
+        parts = [
+            page.table(summary.T if len(self.setup["target"]) > 1 else summary),
+            page.bullets(self.verdicts, DOUBTFUL),
+            page.bullets(["Brackets are 95% intervals, bootstrapped over people.", *self.notes], quiet=True),
+            *(page.section(title, own) for title, own in sections.items()),
+        ]
         return page.page(self.title, self.description, parts)
 
 
+def check_figure_format(figures: str | None) -> None:
+    if figures not in (None, *FIGURE_FORMATS):
+        raise InputError(f"figures={figures!r} must be one of {', '.join(FIGURE_FORMATS)}.")
+
+
 def _estimates(scores: Scores) -> dict[str, float]:
-    return {name: float(values[0]) for name, values in scores.items()}
+    return {name: score.value for name, score in scores.items()}
 
 
-def _cell(values: np.ndarray, with_interval: bool) -> str:
-    bounds = interval(values) if with_interval else None
-    text = f"{values[0]:.3f}" if np.isfinite(values[0]) else "n/a"
-    return f"{text} [{bounds[0]:.3f}, {bounds[1]:.3f}]" if bounds else text
+def _cell(score: Score, with_interval: bool) -> str:
+    bounds = score.interval if with_interval else None
+    text = f"{score.value:z.3f}" if np.isfinite(score.value) else "n/a"
+    return f"{text} [{bounds[0]:z.3f}, {bounds[1]:z.3f}]" if bounds else text
 
 
 def _mean_cell(values: pd.Series) -> str:
