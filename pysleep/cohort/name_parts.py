@@ -27,6 +27,8 @@ YEAR = r"(?:19|20)\d\d"
 _PART = re.compile(r"(?P<word>[^\W\d_]+)?(?P<gap>[-_ .]?)(?P<number>\d+)|[^\W\d_]+")
 _COMMON_WORD = re.compile(rf"{NIGHT}|{OCCASION}|{FILLER}|{PERSON}|{GROUP}|study|control|case|file|scan|\w", re.I)
 _NOT_A_PERSON = re.compile(rf"{GROUP}[-_ ]?\d+|(study)?[-_ ]?{YEAR}", re.IGNORECASE)
+# A hash or a UUID, whose letters and digits are no parts of their own.
+_RANDOM_CODE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[a-f]*\d+[a-f]+\d)[0-9a-f]{8,}", re.IGNORECASE)
 # A word or number that heads more recordings than this, and more than there are such heads, is a study's or a place's.
 _MOST_NIGHTS = 14
 
@@ -54,6 +56,8 @@ def people_in(names: Sequence[str], folders: Sequence[str | None]) -> list[str]:
 
 def _readings(name: str) -> list[_Reading]:
     """The starts of a name that could be the person, shortest first."""
+    if code := _RANDOM_CODE.search(name):
+        return [_Reading(name[: code.end()], 0)]
     found: list[_Reading] = []
     has_number = False
     for part in _PART.finditer(name):

@@ -1,5 +1,6 @@
 """No way of naming a person's nights may put them on both sides of a split."""
 
+import uuid
 from pathlib import Path
 
 import pandas as pd
@@ -56,6 +57,12 @@ def test_two_nights_each(form, count):
 )  # fmt: skip
 def test_numbered_files_are_as_many_people(form, count):
     assert len(set(people([form.format(number) for number in range(1, count + 1)]))) == count
+
+
+def test_anonymised_names_are_whole_ids():
+    codes = [str(uuid.uuid5(uuid.NAMESPACE_OID, str(number))) for number in range(200)]
+    for names in (codes, [code.replace("-", "") for code in codes]):
+        assert people([f"{name}_{night}" for night in (1, 2) for name in names]) == names * 2
 
 
 def test_large_sites_and_many_nights():

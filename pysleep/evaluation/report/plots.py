@@ -136,7 +136,8 @@ def curve_figure(curve: str, rows: pd.DataFrame, metric: str, methods: Sequence[
 
 def _draw_series(axes: Axes, rows: pd.DataFrame, metric: str, line: dict[str, Any]) -> None:
     """The mean at each place, over its interval, or over its runs where there are several."""
-    marks, alone = dict(line, label=""), rows.drop_duplicates("x", keep=False)
+    marks = {name: value for name, value in line.items() if name != "label"}
+    alone = rows.drop_duplicates("x", keep=False)
     axes.plot(np.r_[rows["x"], alone["x"], alone["x"]], np.r_[rows[metric], alone["low"], alone["high"]], " ")  # limits
     axes.vlines(alone["x"], alone["low"], alone["high"], **marks)
     axes.plot(rows["x"], rows[metric], ".", alpha=0.35, **marks)
