@@ -74,7 +74,7 @@ def read_names(paths: list[Path], root: Path, tell: bool) -> list[Name]:
     known |= {row: _name(paths[row], root, paths[row].stem) for row in parts if not parts[row][0]}
     parts = {row: own for row, own in parts.items() if own[0]}
     people = people_in([text for text, _ in parts.values()], [folder for _, folder in parts.values()])
-    nights = Counter(person for person, _ in set(zip(people, parts.values(), strict=True)))
+    nights = Counter(person for person, _ in dict.fromkeys(zip(people, parts.values(), strict=True)))
     if tell and (doubtful := [person for person, count in nights.items() if count > _USUAL_NIGHTS]):
         message = f"{nights[doubtful[0]]} recordings may all be of {doubtful[0]!r}, and stay together. {MORE_PEOPLE}"
         warnings.warn(message, InputWarning, stacklevel=4)
