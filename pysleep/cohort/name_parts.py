@@ -84,9 +84,10 @@ def _headings(readings: list[list[_Reading]], names: Sequence[str]) -> set[str]:
     sizes = Counter(own[0].person.casefold() for own in distinct)
     longer = [(own[0].person.casefold(), own[1].serial) for own in distinct if own[1:]]
     crowded = {start for start, _ in longer if sizes[start] > max(_MOST_NIGHTS, len(sizes))}
-    # pilot_01 onwards are people if nothing else is numbered so. Beside ben_01, anna_01 may be a night.
+    # pilot_01 onwards are people if they are all that there is. Beside ben or ben_01, anna_01 may be a night.
     numbered = {start for start, serial in longer if serial}
-    is_alone = len(numbered) == 1 and any(serial > 2 or (serial and sizes[start] > 1) for start, serial in longer)
+    is_everyone = len(sizes) == 1 < len(distinct)
+    is_alone = len(numbered) == 1 and (is_everyone or any(serial > 2 for _, serial in longer))
     return crowded | (numbered if is_alone else set())
 
 

@@ -1,6 +1,5 @@
 """The arguments that `probe` and `finetune` share, declared, explained and checked once."""
 
-import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -18,6 +17,7 @@ from pysleep.evaluation.report.verdicts import CHANCE
 from pysleep.inference.model import Modalities, Model, load
 from pysleep.models.fusion import FUSIONS
 from pysleep.progress import progress_shown
+from pysleep.training.config import refuse_unknown_settings
 
 BASELINES = ("untrained", "band_power", "demographics", CHANCE)
 
@@ -127,9 +127,7 @@ def takes(
 
     def decorate(run: Callable[[_Given], Report]) -> Callable[_Parameters, Report]:
         def verb(*positional: _Parameters.args, **named: _Parameters.kwargs) -> Report:
-            for name in named.keys() - signature.parameters.keys():
-                (close,) = difflib.get_close_matches(name, signature.parameters, n=1, cutoff=0)
-                raise InputError(f"There is no setting {name!r}. Did you mean {close!r}?")
+            refuse_unknown_settings(named, signature.parameters)
             given = arguments(*positional, **named)
             with progress_shown(given.progress):
                 return run(given)

@@ -4,7 +4,7 @@ import difflib
 import inspect
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, get_type_hints
 
@@ -67,14 +67,9 @@ class TrainingConfig:
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        known = [field.name for field in fields(cls)]
         if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
             raise InputError(f"Put @dataclass(frozen=True, kw_only=True) above {cls.__name__}, or its fields are lost.")
-        for name in settings.keys() - known:
-            usual = [meant for meant in _USUAL_NAMES.get(name, ()) if meant in known]
-            close = usual or difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(sorted(known))}."
-            raise InputError(f"There is no setting {name!r}. {hint}")
+        refuse_unknown_settings(settings, [field.name for field in fields(cls)])
         return cls(**settings)
 
     def learning_rate_at(self, step: int) -> float:
@@ -86,3 +81,11 @@ class TrainingConfig:
         return (
             min((step + 1) / warmup, 1) * (1 + math.cos(math.pi * max(0, step - warmup) / max(1, steps - warmup))) / 2
         )
+
+
+def refuse_unknown_settings(settings: Mapping[str, Any], known: Collection[str]) -> None:
+    for name in settings.keys() - known:
+        usual = [meant for meant in _USUAL_NAMES.get(name, ()) if meant in known]
+        close = usual or difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(sorted(known))}."
+        raise InputError(f"There is no setting {name!r}. {hint}")

@@ -65,6 +65,10 @@ def test_anonymised_names_are_whole_ids():
         assert people([f"{name}_{night}" for night in (1, 2) for name in names]) == names * 2
 
 
+def test_only_one_person_has_numbered_nights():
+    assert people(["anna_01", "anna_02", "ben", "carla"]) == ["anna", "anna", "ben", "carla"]
+
+
 def test_large_sites_and_many_nights():
     assert len(set(people([f"{site}_{n:02}" for site in ("boston", "paris") for n in range(20)]))) == 40
     assert len(set(people([f"S{id:02}_{night:02}" for id in range(3) for night in range(30)]))) == 3
