@@ -87,14 +87,15 @@ def pretrain(
         on_first_rank(folder.refuse_strangers)
         kept = on_first_rank(lambda: folder.kept_settings(method.name))
     known = [*(Modality(**each) for each in kept.pop("modalities", ())), *(initial.inputs if initial else ())]
-    given = kept | given
+    is_unjudged, given = kept.pop("unjudged", False), kept | given
     chosen = replace(chosen, **given)
     inputs = method.describe(chosen, modalities, known)
     if initial:
         require_same_inputs(initial.network, inputs)
 
     with progress_shown(progress):
-        prepared = _prepare_for(data, method, inputs, modalities, cache)
+        read = [replace(each, quality="none") for each in inputs] if is_unjudged else inputs
+        prepared = replace(_prepare_for(data, method, read, modalities, cache), modalities=inputs)
     run = Pretraining(prepared, method, chosen, given, device, initial.network if initial else None)
     seen = (initial.subjects if initial else SeenSubjects()).including(run.training_nights)
     identity: dict[str, Any] = {"recipe": method.name, "class": method.__name__, "cohort": run.cohort_digest()}

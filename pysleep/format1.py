@@ -1,6 +1,7 @@
 """What pysleep 0.1.0 stored, as format 2 has it. Nothing here may follow today's defaults.
 
-Format 1 named its modalities and left their meaning to the code. These tables are that meaning.
+Format 1 named its modalities and left their meaning to the code. These tables are that meaning, with one addition:
+it had no quality rules, and its models get them, since no model should score what is not its signal.
 """
 
 from typing import Any
@@ -9,16 +10,16 @@ _CLASSES = {"hybrid": "Hybrid", "omnisleep": "OmniSleep", "sleep2vec": "Sleep2Ve
 _PLAIN: dict[str, Any] = {"kind": [], "labels": [], "parts": [], "system": "ans", "fast": False}
 _PLAIN |= {"band": [None, None], "scale": "spread", "readings": [None, None]}
 _FAST: dict[str, dict[str, Any]] = {
-    name: {"kind": [name], "system": "ans" if name == "ecg" else "cns", "fast": True}
-    for name in ("eeg", "eog", "emg", "ecg")
+    name: {"kind": [name], "quality": quality, "system": "ans" if name == "ecg" else "cns", "fast": True}
+    for name, quality in (("eeg", "brain"), ("eog", "brain"), ("emg", "muscle"), ("ecg", "beats"))
 }
-_FIVE: dict[str, dict[str, Any]] = _FAST | {"resp": {"parts": ["airflow", "thorax", "abdomen"]}}
+_FIVE: dict[str, dict[str, Any]] = _FAST | {"resp": {"parts": ["airflow", "thorax", "abdomen"], "quality": "breathing"}}
 _NINE: dict[str, dict[str, Any]] = _FAST | {
-    "airflow": {"kind": ["airflow"]},
-    "belt": {"kind": ["abdomen", "thorax"]},
-    "spo2": {"kind": ["spo2"], "scale": [95, 4], "readings": [20, 101]},
-    "ibi": {"kind": ["ibi", "ecg"], "scale": [900, 200], "readings": [250, 2500]},
-    "resp": {"kind": ["abdomen", "thorax", "airflow"], "band": [0.05, 0.8]},
+    "airflow": {"kind": ["airflow"], "quality": "breathing"},
+    "belt": {"kind": ["abdomen", "thorax"], "quality": "breathing"},
+    "spo2": {"kind": ["spo2"], "scale": [95, 4], "readings": [20, 101], "quality": "saturation"},
+    "ibi": {"kind": ["ibi", "ecg"], "scale": [900, 200], "readings": [250, 2500], "quality": "changing"},
+    "resp": {"kind": ["abdomen", "thorax", "airflow"], "band": [0.05, 0.8], "quality": "breathing"},
 }
 
 
@@ -29,11 +30,13 @@ def migrate_model(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrate_run(identity: dict[str, Any]) -> dict[str, Any]:
-    """`kept` holds what the call that began the run would settle differently today."""
+    """`kept` holds what the call that began the run would settle differently today. It goes on reading the
+    epochs that it began with, `unjudged` by quality rules.
+    """
     modalities = list(_modalities(identity["recipe"], identity).values())
     settings = {name: value for name, value in identity.items() if name not in ("recipe", "cohort", "initial_model")}
     # A run from an initial model took some settings from the cohort or the size, and not from that model.
-    kept = {"modalities": modalities} | (settings if identity["initial_model"] else {})
+    kept = {"modalities": modalities, "unjudged": True} | (settings if identity["initial_model"] else {})
     return identity | {"class": _CLASSES[identity["recipe"]], "modalities": modalities, "kept": kept}
 
 

@@ -78,7 +78,8 @@ def prepare_cache(
 ) -> Prepared:
     """Cache the named signals of scanned nights, reading only those that are new or have changed.
 
-    rates: those of built-in modalities, as in {"eeg": 100, "spo2": 4}; or a list of `Modality`.
+    rates: as in {"eeg": 100, "spo2": 4}, for signals as they were recorded. A list of `Modality`, such as a model's
+        `inputs`, gives them filtered and judged as a model reads them.
     """
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}.")

@@ -21,7 +21,7 @@ from pysleep.io.recordings.opening import in_memory, open_recording, source_file
 from pysleep.io.signals import read_signals
 
 # Raise this with any change to the file layout, or to the values that a recording gives.
-VERSION = 2
+VERSION = 3
 _HASHED_FRAMES = 2**18
 
 

@@ -10,15 +10,12 @@ from functools import reduce
 import numpy as np
 
 from pysleep.io.leads import signal_of
-from pysleep.io.modality import Modality, signals_of
+from pysleep.io.modality import Modality, Scale, signals_of
 from pysleep.io.recordings.edf import Epochs
 
-# "The night so far" is this many valid epochs: eight hours.
-TRAILING_EPOCHS = 960
+# For each scale: which quantile of the epochs' spreads is typical, and of how many of the latest valid epochs.
+_QUANTILES = {"quiet": (0.25, 240), "local": (0.5, 240), "spread": (0.5, 960)}
 _LARGEST_HALF = 2.0**15
-
-Level = tuple[float, float] | None
-"""The centre and width of a signal whose level carries its meaning, so that it is (x - centre) / width for everyone."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +27,8 @@ class Track:
     valid: np.ndarray  # (epochs,) bool
     mean: np.ndarray  # (epochs,)
     spread: np.ndarray  # (epochs,) standard deviation
-    typical: np.ndarray  # (2, epochs) median spread of valid epochs: [0] the whole night, [1] the night so far
-    level: Level = None
+    typical: np.ndarray  # (2, epochs) the spread to divide by: [0] knowing the whole night, [1] the night so far
+    level: tuple[float, float] | None = None  # or the centre and width of a signal that keeps its level
 
     def __getitem__(self, epochs: slice) -> "Track":
         """A window of the night, as views. It normalises as it does within the whole night."""
@@ -50,23 +47,29 @@ def make_tracks(read: Epochs, modalities: Iterable[Modality]) -> dict[str, Track
     """The tracks of what `read_signals` gave, whose memory they take over."""
     signals = signals_of(modalities)
     return {
-        lead: make_track(read.signals[lead], read.valid[lead], signals[signal_of(lead)].level, overwrite=True)
+        lead: make_track(read.signals[lead], read.valid[lead], signals[signal_of(lead)].scale, overwrite=True)
         for lead in sorted(read.signals)
     }
 
 
-def make_track(epochs: np.ndarray, valid: np.ndarray, level: Level = None, overwrite: bool = False) -> Track:
+def make_track(epochs: np.ndarray, valid: np.ndarray, scale: Scale | None = "local", overwrite: bool = False) -> Track:
     """Centre physical epochs and measure them. `overwrite` reuses the memory of `epochs`, which is quicker."""
     samples, mean, spread = _centre(epochs, valid, overwrite)
     typical = np.empty((2, len(valid)), np.float32)
     typical[0] = whole_night = float(np.median(spread[valid])) if valid.any() else 0.0
-    typical[1] = _TrailingMedian().push(spread, valid)
+    trailing = _TrailingQuantile(scale)
+    typical[1] = trailing.push(spread, valid)
+    if (
+        scale in ("quiet", "local") and valid.any()
+    ):  # the same window, centred on each epoch as far as the night's ends allow
+        ends = (np.cumsum(valid) + trailing.epochs // 2).clip(trailing.epochs).clip(max=valid.sum())
+        typical[0] = typical[1, valid][ends - 1]
 
     # No sample exceeds spread * sqrt(n), so half precision cannot overflow. A power of two divides exactly.
     peak = float(spread.max(initial=0)) * math.sqrt(samples.shape[1])
-    scale = 2.0 ** math.frexp(max(whole_night, peak / _LARGEST_HALF))[1]
-    samples *= np.float32(1 / scale)
-    return Track(samples, scale, valid, mean, spread, typical, level)
+    unit = 2.0 ** math.frexp(max(whole_night, peak / _LARGEST_HALF))[1]
+    samples *= np.float32(1 / unit)
+    return Track(samples, unit, valid, mean, spread, typical, scale if isinstance(scale, tuple) else None)
 
 
 def any_valid(leads: Iterable[Track]) -> np.ndarray:
@@ -82,9 +85,9 @@ def affine(track: Track, live: bool) -> tuple[np.ndarray, np.ndarray]:
 class LiveNormaliser:
     """Normalises epochs as they arrive, exactly as `affine(live=True)` does for a whole track."""
 
-    def __init__(self, level: Level) -> None:
-        self._level = level
-        self._typical = _TrailingMedian()
+    def __init__(self, scale: Scale | None) -> None:
+        self._level = scale if isinstance(scale, tuple) else None
+        self._typical = _TrailingQuantile(scale)
 
     def push(self, epochs: np.ndarray, valid: np.ndarray) -> np.ndarray:
         samples, mean, spread = _centre(epochs, valid, overwrite=False)
@@ -106,7 +109,7 @@ def _centre(epochs: np.ndarray, valid: np.ndarray, overwrite: bool) -> tuple[np.
 
 
 def _physical_affine(
-    level: Level, valid: np.ndarray, mean: np.ndarray, typical: np.ndarray
+    level: tuple[float, float] | None, valid: np.ndarray, mean: np.ndarray, typical: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     gain, offset = np.zeros((2, len(valid)), np.float32)
     if level:
@@ -118,20 +121,21 @@ def _physical_affine(
     return gain, offset
 
 
-class _TrailingMedian:
-    def __init__(self) -> None:
+class _TrailingQuantile:
+    def __init__(self, scale: Scale | None) -> None:
+        self._quantile, self.epochs = _QUANTILES[scale if isinstance(scale, str) else "spread"]
         self._by_age: deque[float] = deque()
         self._by_size: list[float] = []
 
     def push(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        """The median of the latest valid values after each of `values`; zero before the first."""
-        by_age, by_size, medians = self._by_age, self._by_size, []
+        """The quantile of the latest valid values after each of `values`; zero before the first."""
+        by_age, by_size, quantiles = self._by_age, self._by_size, []
         for value, counts in zip(values.tolist(), valid.tolist(), strict=True):
             if counts:
                 by_age.append(value)
                 insort(by_size, value)
-                if len(by_age) > TRAILING_EPOCHS:
+                if len(by_age) > self.epochs:
                     del by_size[bisect_left(by_size, by_age.popleft())]
-            middle = len(by_size) // 2
-            medians.append((by_size[middle] + by_size[~middle]) / 2 if by_size else 0.0)
-        return np.array(medians, np.float32)
+            place = self._quantile * (len(by_size) - 1)
+            quantiles.append((by_size[int(place)] + by_size[math.ceil(place)]) / 2 if by_size else 0.0)
+        return np.array(quantiles, np.float32)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pysleep.errors import InputError
 from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.io.derived.quality import RULES
 
 SOURCES = ("eeg", "eog", "emg", "ecg", "airflow", "thorax", "abdomen", "spo2", "ibi", "ppg", "emg_leg")
 """The kinds of channel that are found by their labels. A scanned table has a column for each."""
@@ -17,6 +18,7 @@ SETS = ("cns", "ans", "all")
 _FAST_HZ = 50
 
 Names = str | Sequence[str]
+Scale = Literal["quiet", "local", "spread"] | tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,13 @@ class Modality:
         parts: Kinds of channel that are read side by side, as the parts of one modality.
         rate: In Hz. A built-in modality takes its recipe's `fast_rate` or `slow_rate`.
         band: The (low, high) edges in Hz of a causal filter. Either may be None, and (None, None) is no filter.
-        scale: "spread" divides by the night's typical spread, so gain and unit do not matter. (centre, width) keeps
-            the level, as (x - centre) / width; such a signal may also be steady without being invalid.
+            Resampling stands in for a high edge of half the rate or more.
+        scale: What each epoch is divided by, so that gain and unit do not matter: the median spread of the nearest two
+            hours ("local"), their lower quartile ("quiet"), or the whole night's median ("spread"). Or (centre, width),
+            which keeps the level as (x - centre) / width; such a signal may also be steady without being invalid.
         readings: The (low, high) values outside which a sample is a dropout. (None, None) accepts all.
+        quality: The rule that an epoch must pass to be valid: "brain", "muscle", "beats", "pulse", "breathing",
+            "saturation", "changing" or "none".
         system: "cns" for the brain, eyes and chin, or "ans". Some recipes contrast the two.
         fast: Whether the signal is told by its spectrum over seconds, as EEG is, and not by its waveform over an
             epoch, as breathing is. Without a built-in kind, it is so from 50 Hz up.
@@ -47,8 +53,9 @@ class Modality:
     parts: Names = ()
     rate: float | None = None
     band: tuple[float | None, float | None] | None = None
-    scale: Literal["spread"] | tuple[float, float] | None = None
+    scale: Scale | None = None
     readings: tuple[float | None, float | None] | None = None
+    quality: str | None = None
     system: Literal["cns", "ans"] | None = None
     fast: bool | None = None
 
@@ -114,8 +121,15 @@ class Modality:
         """Fill what was left out, so that a saved description never depends on a later version's defaults."""
         namesake, first = MODALITIES.get(self.name), next(iter((*self.kind, *self.parts)), "")
         like = namesake if namesake and namesake.kind == self.kind else MODALITIES.get(first)
-        plain = {"rate": None, "band": (None, None), "scale": "spread", "readings": (None, None), "system": "ans"}
-        for field, default in (plain | {"fast": _is_number(self.rate) and (self.rate or 0) >= _FAST_HZ}).items():
+        plain: dict[str, Any] = {
+            "rate": None,
+            "band": (None, None),
+            "scale": "local",
+            "readings": (None, None),
+            "quality": "none",
+        }
+        plain |= {"system": "ans", "fast": _is_number(self.rate) and (self.rate or 0) >= _FAST_HZ}
+        for field, default in plain.items():
             value = getattr(self, field)
             value = value if value is not None else getattr(like, field, default)
             self._set(field, tuple(value) if isinstance(value, list) else value)
@@ -128,13 +142,17 @@ class Modality:
             self._set(
                 "rate", round(samples) / EPOCH_SECONDS if round(samples) % EPOCH_SECONDS else round(self.rate or 0)
             )
-        if not _is_range(self.band, 0, (self.rate or math.inf) / 2):
-            raise self._error("band", f"(low, high) in Hz, above 0 and below half the rate of {self.rate} Hz")
+        if not _is_range(self.band, 0, math.inf) or 2 * ((self.band or (0,))[0] or 0) >= (self.rate or math.inf):
+            raise self._error("band", f"(low, high) in Hz, and start above 0 and below half the rate of {self.rate} Hz")
+        if self.quality not in ("none", *RULES):
+            raise self._error("quality", f"one of {', '.join(RULES)} and none")
         if not _is_range(self.readings, -math.inf, math.inf):
             raise self._error("readings", "(low, high)")
         level = self.level or ()
-        if self.scale != "spread" and not (len(level) == 2 and all(map(_is_number, level)) and min(level[1:]) > 0):
-            raise self._error("scale", "'spread', or (centre, width) with a width above 0")
+        if self.scale not in ("quiet", "local", "spread") and not (
+            len(level) == 2 and all(map(_is_number, level)) and min(level[1:]) > 0
+        ):
+            raise self._error("scale", "'quiet', 'local', 'spread', or (centre, width) with a width above 0")
         if self.system not in ("cns", "ans"):
             raise self._error("system", "'cns' or 'ans'")
         if not isinstance(self.fast, bool):
@@ -166,31 +184,43 @@ MODALITIES: dict[str, Modality] = {}
 MODALITIES |= {
     modality.name: modality
     for modality in (
-        *(Modality(name, kind=name, system="cns", fast=True) for name in ("eeg", "eog", "emg")),
-        *(Modality(name, kind=name, fast=True) for name in ("ecg", "emg_leg")),
-        *(Modality(name, kind=name) for name in ("airflow", "thorax", "abdomen")),
-        Modality("belt", kind=("abdomen", "thorax")),
+        # Scorers also cut at 35 Hz, but the muscle activity above that helps a model to tell wake from REM.
+        *(
+            Modality(name, kind=name, band=(0.3, None), scale="quiet", quality="brain", system="cns", fast=True)
+            for name in ("eeg", "eog")
+        ),
+        Modality("emg", kind="emg", band=(10, 100), scale="quiet", quality="muscle", system="cns", fast=True),
+        Modality("emg_leg", kind="emg_leg", band=(10, 100), scale="quiet", quality="muscle", fast=True),
+        Modality("ecg", kind="ecg", band=(0.3, 70), quality="beats", fast=True),
+        Modality("airflow", kind="airflow", band=(0.03, 15), quality="breathing"),
+        *(Modality(name, kind=name, band=(0.1, 15), quality="breathing") for name in ("thorax", "abdomen")),
+        Modality("belt", kind=("abdomen", "thorax"), band=(0.1, 15), quality="breathing"),
         # Three to 48 breaths a minute: drift lies below, and snoring and the heartbeat above.
-        Modality("resp", kind=("abdomen", "thorax", "airflow"), band=(0.05, 0.8)),
-        Modality("spo2", kind="spo2", scale=(95, 4), readings=(20, 101)),
-        Modality("ibi", kind=("ibi", "ecg"), scale=(900, 200), readings=(250, 2500)),
-        Modality("ppg", kind="ppg", rate=32),
+        Modality("resp", kind=("abdomen", "thorax", "airflow"), band=(0.05, 0.8), quality="breathing"),
+        Modality("spo2", kind="spo2", scale=(95, 4), readings=(20, 101), quality="saturation"),
+        Modality("ibi", kind=("ibi", "ecg"), scale=(900, 200), readings=(250, 2500), quality="changing"),
+        Modality("ppg", kind="ppg", rate=32, band=(0.3, None), quality="pulse"),
     )
 }
 
 Wanted = Mapping[str, float] | Iterable[Modality | str]
-"""Modalities, or the rates of built-in ones by name."""
+"""Modalities; or rates by name, for built-in signals as they were recorded, with no filter and no quality rule."""
 
 
 def as_modalities(wanted: Wanted) -> tuple[Modality, ...]:
     if isinstance(wanted, Mapping):
-        return tuple(replace(find_modality(name), rate=rate) for name, rate in wanted.items())
+        return tuple(_as_recorded(find_modality(name), rate) for name, rate in wanted.items())
     found = tuple(map(find_modality, [wanted] if isinstance(wanted, str | Modality) else wanted))
     names = [name for modality in found for name in {modality.name, *modality.signals}]
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"Two of the modalities are called {name}, or have a part of that name. Leave one out.")
     return found
+
+
+def _as_recorded(modality: Modality, rate: float) -> Modality:
+    band = modality.band if modality.name == "resp" else (None, None)  # RESP is nothing but its band
+    return replace(modality, rate=rate, band=band, quality="none")
 
 
 def find_modality(given: Modality | str) -> Modality:

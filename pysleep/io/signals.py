@@ -25,7 +25,8 @@ def read_signals(
 ) -> Epochs:
     """Named signals in physical units. Those that are absent are left out, and a second lead is `eeg#2`.
 
-    rates: those of built-in modalities, as in {"eeg": 100, "spo2": 4}; or a list of `Modality`.
+    rates: as in {"eeg": 100, "spo2": 4}, for signals as they were recorded. A list of `Modality`, such as a model's
+        `inputs`, gives them filtered and judged as a model reads them.
     overrides: choices that replace the automatic ones, as {"eeg": "C4 - M1", "ecg": None}.
     """
     modalities, recording = as_modalities(rates), open_recording(recording)

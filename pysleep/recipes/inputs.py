@@ -14,7 +14,7 @@ Given = Modality | str | Iterable[Modality | str] | None
 def listed(given: Given) -> list[Modality | str]:
     """None is all. Names are in lower case."""
     if isinstance(given, Mapping):
-        return list(as_modalities(given))
+        return [replace(find_modality(name), rate=rate) for name, rate in given.items()]
     items = given if isinstance(given, Iterable) and not isinstance(given, str) else ["all" if given is None else given]
     return [item.lower() if isinstance(item, str) else item for item in items]
 

@@ -73,7 +73,7 @@ def test_the_cache_holds_what_reading_gives_in_half_precision(nights, cache):
     expected, tracks = read_signals(nights["path"][2], RATES), prepared.open(2)
     assert tracks.keys() == expected.signals.keys()
     for name, track in tracks.items():
-        fresh = make_track(expected.signals[name], expected.valid[name], MODALITIES[name].level)
+        fresh = make_track(expected.signals[name], expected.valid[name], MODALITIES[name].scale)
         assert not track.samples.flags.writeable
         np.testing.assert_array_equal(track.samples, fresh.samples.astype(np.float16), strict=True)
         for live in (False, True):

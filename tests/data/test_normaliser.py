@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pysleep.data.normaliser import TRAILING_EPOCHS, LiveNormaliser, affine, make_track
+from pysleep.data.normaliser import LiveNormaliser, affine, make_track
 from pysleep.io.modality import MODALITIES
 
 
@@ -16,7 +16,7 @@ def night(epochs=40, samples=120, seed=0):
 
 
 def normalised(name, epochs, valid, live):
-    track = make_track(epochs, valid, MODALITIES[name].level)
+    track = make_track(epochs, valid, MODALITIES[name].scale)
     gain, offset = affine(track, live)
     assert gain.dtype == offset.dtype == np.float32
     return track.samples * gain[:, None] + offset[:, None]
@@ -36,9 +36,9 @@ def test_a_track_gives_back_the_physical_values_and_leaves_its_input_alone():
 def test_the_typical_epoch_has_unit_spread_whatever_the_gain_and_artefacts():
     epochs, valid = night()
     epochs[np.flatnonzero(valid)[3]] *= 1e4
-    result = normalised("eeg", epochs, valid, live=False)
+    result = normalised("belt", epochs, valid, live=False)
     assert np.median(result[valid].std(axis=1)) == pytest.approx(1, rel=1e-5)
-    error = abs(normalised("eeg", epochs / 1000, valid, live=False) - result)
+    error = abs(normalised("belt", epochs / 1000, valid, live=False) - result)
     assert (error.max(axis=1) <= 1e-5 * abs(result).max(axis=1)).all()
 
 
@@ -49,18 +49,30 @@ def test_steady_absolute_signals_keep_their_level(name, level, expected, live):
     np.testing.assert_allclose(result, np.repeat([[expected], [0], [expected]], 120, axis=1), atol=1e-6)
 
 
-def test_the_night_so_far_is_the_median_of_a_bounded_trailing_span():
-    epochs, valid = night(2 * TRAILING_EPOCHS, samples=8)
-    track = make_track(epochs, valid)
-    for last in (5, TRAILING_EPOCHS, len(valid) - 1):
+@pytest.mark.parametrize(
+    ("scale", "quantile", "span"), [("spread", 0.5, 960), ("local", 0.5, 240), ("quiet", 0.25, 240)]
+)
+def test_the_night_so_far_is_a_quantile_of_a_bounded_trailing_span(scale, quantile, span):
+    epochs, valid = night(2 * span, samples=8)
+    track = make_track(epochs, valid, scale)
+    for last in (5, span, len(valid) - 1):
         spreads = track.spread[: last + 1][valid[: last + 1]]
-        assert track.typical[1, last] == pytest.approx(np.median(spreads[-TRAILING_EPOCHS:]))
+        assert track.typical[1, last] == pytest.approx(np.quantile(spreads[-span:], quantile, method="midpoint"))
+
+
+@pytest.mark.parametrize("gain", [0.2, 5])
+def test_an_unusual_stretch_of_any_length_changes_the_scale_only_within_an_hour_of_it(gain):
+    epochs, _ = night(600, samples=8)
+    epochs, valid = np.nan_to_num(epochs) + np.arange(8), np.ones(3000, bool)
+    alone = make_track(epochs, valid[:600]).typical[0]
+    after = make_track(np.vstack([gain * epochs] * 4 + [epochs]), valid).typical[0]
+    np.testing.assert_allclose(after[2400 + 120 :], alone[120:], rtol=1e-5)
 
 
 @given(st.sampled_from(["eeg", "spo2"]), st.lists(st.integers(0, 40), max_size=6))
 def test_live_equals_the_track_for_any_chunking(name, cuts):
     epochs, valid = night()
-    live = LiveNormaliser(MODALITIES[name].level)
+    live = LiveNormaliser(MODALITIES[name].scale)
     chunks = zip(np.split(epochs, sorted(cuts)), np.split(valid, sorted(cuts)), strict=True)
     pushed = np.concatenate([live.push(*chunk) for chunk in chunks])
     np.testing.assert_array_equal(pushed, normalised(name, epochs, valid, live=True))

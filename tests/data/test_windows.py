@@ -132,7 +132,7 @@ def test_each_window_draws_a_lead_and_the_others_fill_its_holes():
     tracks = {}
     for lead, (name, holes) in enumerate({"eeg": [2, 5], "eeg#2": [3, 5]}.items()):
         valid = ~np.isin(np.arange(8), holes)
-        tracks[name] = make_track(np.full((8, 12), lead + 1.0), valid, level=(0, 1))
+        tracks[name] = make_track(np.full((8, 12), lead + 1.0), valid, scale=(0, 1))
     prepared = cohort(night(8, "eeg"))
     prepared.open = lambda night: tracks
     batch = sampler(prepared, batch_size=32)(0)

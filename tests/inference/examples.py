@@ -11,7 +11,7 @@ from pysleep.inference.model import Model
 from pysleep.io.recordings.edf import Channel
 from pysleep.models.heads import Head, Output, Task
 from pysleep.recipes import configure
-from tests.io.physiology import breathing, ecg_of, heartbeats, write_edf
+from tests.io.physiology import brainwaves, breathing, ecg_of, heartbeats, write_edf
 
 STAGING = Task("stage", (Output("stage", STAGES),))
 APNEA = Task("event", (Output("Apnea", ("no", "yes")),))
@@ -20,10 +20,10 @@ EPOCHS = 20  # more than a tiny model's live window
 
 
 @cache
-def model_of(recipe, task=STAGING, size="tiny", modalities=None):
+def model_of(recipe, task=STAGING, size="tiny", modalities=None, inputs=None):
     """Untrained, with a head that is sensitive enough for any slip to show in the probabilities."""
     method, config = configure(recipe, size, {})
-    model = Model(method.untrained(config))
+    model = Model(method.untrained(config, inputs))
     if task is None:
         return model
     width = model.network.feature_width
@@ -39,7 +39,7 @@ def make_signals(epochs=EPOCHS, seed=0):
     rng, seconds = np.random.default_rng(seed), 30 * epochs
 
     def noise(rate):
-        return rng.normal(0, 1, seconds * rate) * np.repeat(
+        return brainwaves(rng, seconds, rate) * np.repeat(
             np.geomspace(8, 40, epochs) * rng.uniform(1, 2, epochs), 30 * rate
         )
 

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 import pysleep
+from pysleep.recipes import RECIPES
 from tests.inference.examples import EPOCHS, assert_same, model_of, play, probabilities
 
 RATE = 100
+UNFILTERED = {"band": (None, None)}  # a filter starts afresh after a gap, so its leads would not be exactly alike
 BOTH = {"eeg": ["C4-M1", "F4-M1"]}
 
 
@@ -27,7 +29,9 @@ def test_one_lead_is_the_default_and_several_are_joined(stager, leads):
     np.testing.assert_allclose(stager.embed(arrays(leads), channels=BOTH), second, atol=1e-4)
 
 
-def test_a_lead_takes_over_where_another_fails(stager, leads):
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_lead_takes_over_where_another_fails(recipe, leads):
+    stager = model_of(recipe, inputs=(pysleep.Modality("eeg", **UNFILTERED),))
     leads["C4-M1"] /= leads["C4-M1"].std(1, keepdims=True)  # so that any part of it has the same typical spread
     whole = leads["C4-M1"].copy()
     leads["F4-M1"] = whole.copy()
@@ -68,7 +72,8 @@ def test_training_reads_every_lead_that_scan_chose(leads):
 
 
 def test_one_part_of_a_modality_can_have_a_spare_lead(leads):
-    model, channels = model_of("omnisleep"), {"eeg": None, "airflow": ["Flow", "Spare"]}
+    resp = pysleep.Modality("resp", parts=["airflow", "thorax"], **UNFILTERED)
+    model, channels = model_of("omnisleep", inputs=(resp,)), {"airflow": ["Flow", "Spare"]}
     flow, belt = (x / x.std(1, keepdims=True) for x in leads.values())
     expected = model.predict(arrays({"Flow": flow, "Thorax": belt}), lookahead=0)
     failing = {"Flow": flow.copy(), "Spare": flow.copy(), "Thorax": belt}

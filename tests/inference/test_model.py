@@ -10,7 +10,7 @@ from pysleep import InputError, InputWarning
 from pysleep.hypnogram.classes import CLASS_SETS
 from pysleep.models.heads import Output, Task
 from tests.inference.examples import APNEA, EPOCHS, PER_NIGHT, make_signals, model_of
-from tests.io.physiology import write_edf
+from tests.io.physiology import brainwaves, breathing, write_edf
 
 
 def eeg_file(path, samples, rate=100):
@@ -52,14 +52,14 @@ def test_embeddings_are_the_mean_of_the_modalities_or_lie_side_by_side(recipe, n
 
 @pytest.mark.parametrize("epochs", [1, 2, 17, 33, 129])
 def test_any_length(stager, tmp_path, epochs):
-    path = eeg_file(tmp_path / "a.edf", np.random.default_rng(0).normal(0, 30, epochs * 3000 + 1200))
+    path = eeg_file(tmp_path / "a.edf", 30 * brainwaves(np.random.default_rng(0), epochs * 30 + 12, 100))
     for lookahead in (None, 4):
         assert np.isfinite(stager.predict(path, lookahead=lookahead).probabilities).sum() == 5 * epochs
     assert np.isfinite(stager.embed(path, per="night")).all()
 
 
 def test_a_week(stager, tmp_path):
-    belt = np.random.default_rng(0).normal(0, 1, 7 * 86400 * 4)
+    belt = breathing(7 * 86400, 4) + np.random.default_rng(0).normal(0, 0.1, 7 * 86400 * 4)
     path = write_edf(tmp_path / "week.edf", {"Thorax": (belt, 4, "", (-9, 9))}, data_record_duration=30)
     hypnogram = stager.predict(path, "resp")
     assert len(hypnogram) == 7 * 2880

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import edfio
 import numpy as np
+from scipy.signal import lfilter
 
 from pysleep.io.recordings.edf import Channel
 
@@ -32,6 +33,12 @@ def true_intervals(beats, epochs, rate=4):
     return np.interp(time, beats[1:], 1000 * np.diff(beats)).reshape(epochs, -1)
 
 
+def brainwaves(rng, seconds, rate):
+    """Noise of unit spread that is mostly slow, as EEG is. White noise would fail the quality rule."""
+    pole = np.exp(-2 * np.pi * 2 / rate)
+    return lfilter([np.sqrt(1 - pole**2)], [1, -pole], rng.normal(size=round(seconds * rate)))
+
+
 def breathing(seconds, rate, hertz=0.25):
     return np.sin(2 * np.pi * hertz * np.arange(seconds * rate) / rate)
 
@@ -40,7 +47,7 @@ def polysomnogram(seconds=240, seed=0):
     """{label: (samples, rate, unit, physical range)}"""
     rng = np.random.default_rng(seed)
     return {
-        "C4": (rng.normal(0, 30, seconds * 200), 200, "uV", (-500, 500)),
+        "C4": (50 * brainwaves(rng, seconds, 200), 200, "uV", (-500, 500)),
         "M1": (rng.normal(0, 0.01, seconds * 200), 200, "mV", (-0.5, 0.5)),
         "ECG": (ecg_of(heartbeats(seconds, seed=seed), seconds, 256, seed), 256, "uV", (-5000, 5000)),
         "Thorax": (breathing(seconds, 32) + rng.normal(0, 0.05, seconds * 32), 32, "", (-5, 5)),

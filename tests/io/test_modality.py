@@ -18,7 +18,7 @@ def noise(rate, seed=0):
 
 
 def test_what_is_left_out_comes_from_the_built_in_modality_of_that_kind():
-    assert (PULSE.system, PULSE.fast, PULSE.scale) == ("ans", False, "spread")
+    assert (PULSE.system, PULSE.fast, PULSE.scale) == ("ans", False, "local")
     assert Modality("oxygen", kind="spo2", rate=1).readings == MODALITIES["spo2"].readings
     assert Modality("chin", kind="emg_chin").system == "cns"
     assert Modality("resp", rate=4) == replace(MODALITIES["resp"], rate=4.0)
@@ -41,10 +41,11 @@ def test_a_description_survives_json(modality):
         ({"name": "x", "labels": ["A", "A"], "rate": 1}, "different names"),
         ({"name": "x", "labels": "A"}, "rate=None"),
         ({"name": "x", "labels": "A", "rate": "8"}, "rate='8'"),
-        ({"name": "x", "labels": "A", "rate": 8, "band": (1, 4)}, "half the rate"),
+        ({"name": "x", "labels": "A", "rate": 8, "band": (4, 9)}, "half the rate"),
         ({"name": "x", "labels": "A", "rate": 8, "scale": (1, 0)}, "width above 0"),
         ({"name": "x", "labels": "A", "rate": 8, "readings": (2, 1)}, "readings="),
         ({"name": "x", "labels": "A", "rate": 8, "system": "heart"}, "'cns' or 'ans'"),
+        ({"name": "x", "kind": "eeg", "quality": "good"}, "one of brain"),
         ({"name": "eeg", "labels": "Ear", "rate": 100}, "channels="),
     ],
 )
@@ -62,7 +63,7 @@ def test_channels_are_found_by_kind_and_by_label_and_can_be_named():
     signals = {"Pleth": noise(32), "accx": noise(8, 1), "AccZ": noise(8, 2), "Spare": noise(8, 3), "Ear": noise(32, 4)}
 
     def read(**channels):
-        found = read_signals(from_arrays(signals), [PULSE, MOTION], channels).signals
+        found = read_signals(from_arrays(signals), [replace(PULSE, band=(None, None)), MOTION], channels).signals
         sources = {label: np.float32(samples) for label, (samples, _) in signals.items()}
         return {name: next(at for at in sources if np.array_equal(x.ravel(), sources[at])) for name, x in found.items()}
 

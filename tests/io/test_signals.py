@@ -42,7 +42,7 @@ def test_overrides_choose_and_switch_off_channels(read):
         ({"egg": 100}, "no signal 'egg'"),
         ({"eeg": 0}, "whole number"),
         ({"eeg": 0.11}, "0.11"),
-        ({"resp": 1}, "of 1 Hz"),
+        ({"resp": 0.1}, "of 0.1 Hz"),
     ],
 )
 def test_bad_requests_are_named(read, rates, message):

@@ -121,7 +121,7 @@ def test_unusable_data_get_one_clear_error_and_leave_no_run(tmp_path):
     (tmp_path / "bad" / "letter.edf").write_text("Dear colleague, " * 100)
     for data, message in [
         (tmp_path / "absent", "absent"),
-        (tmp_path / "empty", "empty: no EDF"),
+        (tmp_path / "empty", "empty: no recording"),
         (tmp_path / "bad", r"(?s)none of its 1 recordings.*letter\.edf.*EDF"),
         (tmp_path / "bad" / "letter.edf", r"(?s)letter\.edf.*EDF"),
     ]:

@@ -17,7 +17,8 @@ _FAST_RATE = 50
 _CONTEXT = 5  # epochs
 _TINY = 1e-6
 # Over the epoch and over its context: absolute and relative log band power, the level and the log spread.
-WIDTH = 2 * (2 * (len(_FAST_EDGES) - 1) + 2)
+# Then how much each band's log power varies, which shows spindles and movement.
+WIDTH = 2 * (2 * (len(_FAST_EDGES) - 1) + 2) + len(_FAST_EDGES) - 1
 
 
 def band_power(
@@ -58,10 +59,13 @@ def _describe(track: Track, lookahead: int | None, live_gain: bool) -> np.ndarra
 
     if rate >= _FAST_RATE:
         frames = np.lib.stride_tricks.sliding_window_view(samples, round(4 * rate), axis=1)[:, :: round(2 * rate)]
-        power = _bands(frames, rate, _FAST_EDGES).mean(1)
+        by_frame = _bands(frames, rate, _FAST_EDGES)
+        power, variation = by_frame.mean(1), np.log(by_frame + _TINY).std(1)
         wide_power = np.exp(np.einsum("ec,ecb->eb", shares, np.log(power + _TINY)[near]))
     else:
         power = _bands(samples, rate, _SLOW_EDGES)
+        around = np.log(power + _TINY)[near] - np.log(power + _TINY)[:, None]
+        variation = np.sqrt(np.einsum("ec,ecb->eb", shares, around**2))
         joined = (samples[near] + offsets[..., None]) * np.sqrt(_CONTEXT * shares)[..., None]
         wide_power = _bands(joined.reshape(len(samples), -1), rate, _SLOW_EDGES)
 
@@ -69,7 +73,7 @@ def _describe(track: Track, lookahead: int | None, live_gain: bool) -> np.ndarra
     for bands, mean, square in ((power, level, variance), (wide_power, wide_level, wide_variance)):
         absolute = np.log(bands + _TINY)
         columns += [absolute, absolute - np.log(bands.sum(1, keepdims=True) + _TINY), mean, np.log(square + _TINY)]
-    return np.column_stack(columns)
+    return np.column_stack([*columns, variation])
 
 
 def _bands(frames: np.ndarray, rate: float, edges: Sequence[float]) -> np.ndarray:

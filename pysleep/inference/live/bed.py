@@ -45,7 +45,7 @@ class Bed:
         self.positions = self._signals.positions
         self._timeline = Timeline((float(channel.rate) for channel in self._channels), patience)
         signals = signals_of(modalities)
-        self._normalisers = {name: LiveNormaliser(signals[signal_of(name)].level) for name in self._signals.names}
+        self._normalisers = {name: LiveNormaliser(signals[signal_of(name)].scale) for name in self._signals.names}
         self._waiting: dict[str, deque[np.ndarray | None]] = {name: deque() for name in self._signals.names}
         self._finished = 0
         self.ready: deque[Epoch] = deque()  # finished in every signal, and not yet encoded

@@ -13,6 +13,7 @@ from pysleep.io.derived.band_pass import BandPass
 from pysleep.io.derived.beats import BeatIntervals
 from pysleep.io.derived.levels import LevelCleaner
 from pysleep.io.derived.qrs import LOWEST_ECG_RATE
+from pysleep.io.derived.quality import RULES, Judge
 from pysleep.io.leads import lead_name
 from pysleep.io.modality import Modality
 from pysleep.io.recordings.edf import Channel, Signal
@@ -59,6 +60,13 @@ def _derive(signal: Modality, source: str, lead: Signal, channel: Channel) -> De
         lead, steps = replace(lead, rate=native, step=True), [LevelCleaner(kind, readings, channel, native, rate)]
     else:
         lead = replace(lead, rate=rate, step=signal.level is not None)
-    if signal.band and any(signal.band):
-        steps.append(BandPass(*signal.band, rate))
-    return Derivation(lead, steps)
+    return Derivation(lead, steps + _filter_and_judge(signal, rate))
+
+
+def _filter_and_judge(signal: Modality, rate: float) -> list[Step]:
+    low, high = signal.band or (None, None)
+    high = high if high and high < rate / 2 else None  # resampling has then done its work
+    steps: list[Step] = [BandPass(low, high, rate)] if low or high else []
+    if (rule := RULES.get(signal.quality or "")) and rate >= rule.lowest_rate:
+        steps.insert(0 if rule.before_filter else len(steps), Judge(rule))
+    return steps
