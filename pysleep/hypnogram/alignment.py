@@ -6,10 +6,11 @@ import warnings
 import numpy as np
 
 from pysleep.errors import InputError, InputWarning
+from pysleep.hypnogram.clock_changes import refuse_unseen_change
 from pysleep.hypnogram.entries import MAX_DAYS, Clock, Entries, header_clock, is_placeholder
 from pysleep.hypnogram.formats.times import parse_time
 from pysleep.hypnogram.staging import Spans
-from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, HOUR_SECONDS, seconds_of_day
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, seconds_of_day
 from pysleep.io.recordings.edf import Header
 from pysleep.tables.rows import to_number
 
@@ -24,8 +25,13 @@ def find_shift(entries: Entries, header: Header | None, start: Start | None) -> 
     given = parse_start(start)
     if isinstance(given, float):
         return given
-    if header is None:
-        return 0.0
+    shift = _shift_by_clock(entries, header, given) if header else 0.0
+    if given is None:
+        refuse_unseen_change(entries, shift, header)
+    return shift
+
+
+def _shift_by_clock(entries: Entries, header: Header, given: Clock | None) -> float:
     recording = header_clock(header.start_time, header.start_date)
     own = given or entries.clock
     needs_clock = entries.clock_only or given is not None
@@ -79,10 +85,10 @@ def check_fit(entries: Entries, spans: Spans, shift: float, header: Header, star
     )
     if last <= 0 or first >= header.duration:
         raise InputError(f"{extent}; if they belong together, {_GIVE_START}")
-    if entries.clock_only and last >= header.duration + EPOCH_SECONDS and _skips_an_hour(spans):
+    if start is None and entries.clock is None and first > 0 and _starts_at_end(entries, spans, header):
         raise InputError(
-            f"{extent}, and they skip an hour, as when the clocks go forward; export them with epoch numbers, "
-            "offsets from UTC or elapsed seconds"
+            f"{entries.source}: its last stage starts as the recording ends, so its times seem to be the ends of "
+            "stages; add a column of starts, `onset`"
         )
     if first <= -EPOCH_SECONDS or last >= header.duration + EPOCH_SECONDS:
         _warn(f"{extent}; what lies outside it is cut")
@@ -123,9 +129,8 @@ def _crop_shift(entries: Entries, header: Header) -> float:
     return 0.0
 
 
-def _skips_an_hour(spans: Spans) -> bool:
-    holes, steps = spans.starts[1:] - spans.ends[:-1], np.diff(spans.starts)
-    return bool((np.abs(holes - HOUR_SECONDS) < 1).any() or (np.abs(steps - HOUR_SECONDS - EPOCH_SECONDS) < 1).any())
+def _starts_at_end(entries: Entries, spans: Spans, header: Header) -> bool:
+    return bool(not entries.durations.any() and spans.stages[-1] >= 0 and abs(spans.starts[-1] - header.duration) < 1)
 
 
 def _overlap(entries: Entries, header: Header, shift: float) -> float:

@@ -15,12 +15,17 @@ MAX_ENTRIES = 500_000
 PADDED_EPOCHS = 30  # the slack of a list that is known to start with its recording
 
 
+class NoStagesError(InputError):
+    """The file is no hypnogram, though it may list events."""
+
+
 @dataclass(frozen=True)
 class Clock:
     """When something starts."""
 
     time: datetime.time
     dates: tuple[datetime.date, ...] = ()  # two where the day and the month could be either way round
+    times_every_row: bool = False  # and nothing, such as offsets or epoch numbers, shows if it was changed
 
 
 @dataclass

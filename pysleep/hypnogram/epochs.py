@@ -38,6 +38,8 @@ def lay_on_epochs(spans: Spans, shift: float, epochs: int, source: str) -> tuple
 def _has_short_epochs(spans: Spans) -> bool:
     """Whether stages come and go off any 30-s grid. A pause in the recording may move the grid now and then."""
     firsts, counts = runs(spans.stages)
+    if np.median(spans.ends - spans.starts) < EPOCH_SECONDS - 1 and spans.stages[3:].size:
+        return not on_grid(spans.starts[firsts], spans.starts[0]).all()
     lengths = (spans.ends[firsts + counts - 1] - spans.starts[firsts])[1:-1]  # a crop shortens the outer two
     lengths = lengths[spans.stages[firsts][1:-1] != UNSCORED]
     is_off = ~on_grid(lengths, 0)

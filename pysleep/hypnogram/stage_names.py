@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -25,8 +25,8 @@ _SPELLINGS = {
     "W": "w wk wake awake waking wakefulness s0",
     "N1": "n1 s1 nrem1 nonrem1",
     "N2": "n2 s2 nrem2 nonrem2",
-    "N3": "n3 s3 nrem3 nonrem3 n4 s4 nrem4 nonrem4 sws",
-    "REM": "r rem",
+    "N3": "n3 s3 nrem3 nonrem3 n4 s4 nrem4 nonrem4 sws slowwave",
+    "REM": "r rem rapideyemovement",
     "Light": "light",
     "Deep": "deep",
     "NREM": "n nr nrem nonrem",
@@ -86,9 +86,13 @@ def to_code(label: str) -> int | None:
     return int(number) if number is not None and number.is_integer() else None
 
 
-def tables_that_fit(codes: Iterable[int]) -> list[str]:
-    codes = set(codes)
-    return [name for name in CODE_TABLES if all(_in_table(code, name) for code in codes)]
+def likely_tables(codes: set[int]) -> dict[str, int]:
+    """The code for REM in each table that could be a night's: it must know every code, and find wake and REM.
+
+    UCDDB's would accept nearly any file, and is known by its files' names.
+    """
+    rem = {name: CODE_TABLES[name].index("REM") for name in ("nsrr", "yasa")}
+    return {name: code for name, code in rem.items() if {0, code} <= codes and all(_in_table(c, name) for c in codes)}
 
 
 def _in_table(code: int, table: str) -> str | None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from pysleep.errors import InputError, InputWarning
 from pysleep.hypnogram.classes import CLASS_SETS, STAGES, UNSCORED, class_index
-from pysleep.hypnogram.entries import Entries
-from pysleep.hypnogram.stage_names import EVENT, NO_STAGE, StageNames, is_disturbance, tables_that_fit, to_code
-from pysleep.io.clock import EPOCH_SECONDS
+from pysleep.hypnogram.entries import Entries, NoStagesError
+from pysleep.hypnogram.stage_names import EVENT, NO_STAGE, StageNames, is_disturbance, likely_tables, to_code
+from pysleep.io.clock import EPOCH_SECONDS, HOUR_SECONDS
 
 _EVENT = UNSCORED - 1
 _MARKER_SECONDS = 1  # an entry this short marks where a stage starts, not how long it lasts
@@ -32,6 +32,8 @@ class Spans:
 def stage_spans(entries: Entries, names: StageNames) -> Spans:
     meanings = label_meanings(entries, names)
     unknown = [label for label, name in meanings.items() if not (name or names.stated(label) or is_disturbance(label))]
+    if "L" in meanings and set(meanings.values()) & {"Deep", "Light", "N2"} == {"Deep"} and not names.stated("L"):
+        unknown.append("L")  # light sleep here, and not Luna's lights
     if entries.only_stages:
         if unknown:
             raise _unknown_labels(entries, unknown, names)
@@ -52,9 +54,10 @@ def stage_spans(entries: Entries, names: StageNames) -> Spans:
     if set(entries.probabilities) == set(classes):
         probabilities = np.column_stack([entries.probabilities[name][rows] for name in classes])
     spans = Spans(classes, stages, starts, _ends(starts, entries.durations[rows], stages, entries.end), probabilities)
+    is_marked = _are_markers(entries.durations[rows])
     if (np.diff(rows) < 0).any():
-        _refuse_second_run(entries, spans)
-    _refuse_unnamed_stages(entries, unknown, spans, is_marked=_are_markers(entries.durations[rows]))
+        _refuse_second_run(entries, spans, is_marked and _goes_back(entries, np.sort(rows)))
+    _refuse_unnamed_stages(entries, unknown, spans, is_marked)
     return spans
 
 
@@ -118,17 +121,25 @@ def on_grid(seconds: np.ndarray, origin: float) -> np.ndarray:
     return (seconds - origin + 1) % EPOCH_SECONDS <= 2
 
 
-def _refuse_second_run(entries: Entries, spans: Spans) -> None:
+def _goes_back(entries: Entries, rows: np.ndarray) -> bool:
+    """Markers have no length to overlap by. A second run starts where the first did; a clock goes back once."""
+    onsets = entries.onsets[rows]
+    steps = np.diff(onsets)
+    if entries.clock_only and (steps < 0).sum() == 1 and steps.min() > -HOUR_SECONDS and (steps > 0).any():
+        return True
+    is_repeated = 2 * len({(entries.onsets[row], entries.labels[row]) for row in rows}) <= len(rows)  # pasted twice
+    return bool((onsets[1:-1][steps[:-1] < 0] == onsets[0]).any()) and not is_repeated
+
+
+def _refuse_second_run(entries: Entries, spans: Spans, goes_back: bool) -> None:
     """Rows may come in any order, but not go back to give the same time another stage."""
     earlier, later = spans.stages[:-1], spans.stages[1:]
     is_again = (spans.starts[1:] + 1 < spans.ends[:-1]) & (earlier != later) & (earlier >= 0) & (later >= 0)
-    if is_again.any():
+    if goes_back or is_again.any():
         cause = "the clocks went back" if entries.clock_only else "it holds several runs, nights or scorers"
         remedy = "export it with epoch numbers or elapsed seconds" if entries.clock_only else "save each on its own"
-        raise InputError(
-            f"{entries.source}: its times start again, and give two stages at {spans.starts[1:][is_again][0]:g} s. "
-            f"If {cause}, {remedy}"
-        )
+        where = f", and give two stages at {spans.starts[1:][is_again][0]:g} s" if is_again.any() else ""
+        raise InputError(f"{entries.source}: its times start again{where}. If {cause}, {remedy}")
 
 
 def _refuse_unnamed_stages(entries: Entries, unknown: list[str], spans: Spans, is_marked: bool) -> None:
@@ -149,7 +160,7 @@ def _refuse_unnamed_stages(entries: Entries, unknown: list[str], spans: Spans, i
         if label not in events and (label in proven or counts[label] > _CHANCE_MARKERS):
             raise InputError(
                 f"{entries.source}: {label[:40]!r} fills epochs that have no stage, so it seems to be one. Say which "
-                f"with codes= or a manifest's stage_codes, as in {label[:40] + '=W'!r} (or =? or ={EVENT})"
+                f"with codes= or a manifest's stage_codes, {_example(label)}, or {EVENT} for none"
             )
 
 
@@ -159,22 +170,26 @@ def _unknown_labels(entries: Entries, unknown: list[str], names: StageNames) -> 
         label = (words or unknown)[0]
         return InputError(
             f"{entries.source}: {label[:40]!r} (value {entries.labels.index(label) + 1}) is not a known stage. Say "
-            f"which it is with codes= or a manifest's stage_codes, as in {label[:40] + '=?'!r} for unscored"
+            f"which it is with codes= or a manifest's stage_codes, {_example(label)}"
         )
     codes = sorted({code for code in map(to_code, set(entries.labels)) if code is not None})
     shown = ", ".join(map(str, codes[:12])) + (", ..." if codes[12:] else "")
     problem = f"do not fit the table {names.table!r}" if names.table else "mean different things in different cohorts"
+    tables = [f" If 0 is W and {rem} is REM, {name!r} will do." for name, rem in likely_tables(set(codes)).items()]
     return InputError(
-        f"{entries.source}: the stage codes {shown} {problem}. Give codes= or a manifest's stage_codes a table "
-        f"(those that fit: {', '.join(tables_that_fit(codes)) or 'none'}) or a mapping such as '0=W, 1=N1, 9=?', "
-        "as the cohort's documents define them"
+        f"{entries.source}: the stage codes {shown} {problem}. Look them up in the cohort's documents, and map each "
+        f"with codes= or a manifest's stage_codes, {_example(str(codes[0]))}.{''.join(tables)}"
     )
+
+
+def _example(label: str) -> str:
+    return f"as {label[:40] + '=...'!r} with one of {', '.join(STAGES)} or ? for unscored"
 
 
 def _no_stages(entries: Entries, unknown: list[str], names: StageNames) -> InputError:
     if unknown and all(to_code(label) is not None for label in unknown):
         return _unknown_labels(entries, unknown, names)
     if not unknown:
-        return InputError(f"{entries.source}: holds no sleep stages")
+        return NoStagesError(f"{entries.source}: holds no sleep stages")
     shown = ", ".join(repr(label[:30]) for label in unknown[:6])
-    return InputError(f"{entries.source}: holds no sleep stages, only {shown}. Name any that are stages with codes=")
+    return NoStagesError(f"{entries.source}: holds no sleep stages, only {shown}. Name any that are stages with codes=")

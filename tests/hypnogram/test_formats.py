@@ -176,8 +176,11 @@ def test_a_long_list_that_starts_with_zero_is_not_an_edf(tmp_path):
 @pytest.mark.parametrize(
     ("text", "codes", "message"),
     [
-        ("0\n1\n2\n5\n", None, "those that fit: nsrr, ucddb"),
-        ("0\n-1\n4\n", None, r"those that fit: yasa\)"),
+        ("0\n1\n2\n5\n", None, r"unscored\. If 0 is W and 5 is REM, 'nsrr' will do\.$"),
+        ("0\n1\n2\n3\n4\n8\n", None, r"map each .* or \? for unscored\.$"),  # nsrr would read its REM as N3
+        ("1\n2\n3\n4\n5\n", None, r"map each .* or \? for unscored\.$"),
+        ("W\nL\nD\nR\n", "D=Deep", r"'L' \(value 2\) is not a known stage"),
+        ("0\n-1\n4\n", None, r"unscored\. If 0 is W and 4 is REM, 'yasa' will do\.$"),
         ("0\n5\n", "yasa", "do not fit the table 'yasa'"),
         ("0\n5\n", {0: "W"}, "'5' .* is not a known stage"),
         ("0\n", "aasm", "must be one of nsrr, yasa, ucddb"),

@@ -43,11 +43,68 @@ def test_a_change_of_the_clocks_moves_nothing(tmp_path, season, layout):
         assert (hypnogram.stages.tolist(), hypnogram.start_time) == (STAGES, night.start_time)
 
 
-@pytest.mark.parametrize(("season", "message"), [("spring", "clocks go forward"), ("autumn", "clocks went back")])
+@pytest.mark.parametrize(("season", "message"), [("spring", "gone forward at 02:00"), ("autumn", "clocks went back")])
 def test_a_change_of_the_clocks_that_nothing_confirms_is_refused(tmp_path, season, message):
     text, night = across(season, "Time,Stage", "{start:%H:%M:%S},{stage}")
     with pytest.raises(InputError, match=message):
         read_hypnogram(write(tmp_path, text), night)
+
+
+FORWARD, BACK = "clocks may have gone forward at 02:00", "clocks (may have gone|went) back"
+EVERY_EPOCH = "Time,Stage\n01:59:00,W\n01:59:30,W\n03:00:00,N2\n03:00:30,N2\n"
+RUNS = "Time,Duration,Stage\n01:00:00,4200,W\n03:10:00,600,N2\n"
+CHANGES_ONLY = "Time,Stage\n01:00:00,W\n01:30:00,N2\n03:30:00,R\n"
+EVENTS = "Time,Duration,Event\n01:10:00,12,Apnea\n03:20:00,15,Apnea\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "date", "hours", "message"),
+    [
+        (EVERY_EPOCH, None, 6, FORWARD),
+        (RUNS, None, 6, FORWARD),
+        (CHANGES_ONLY, None, 3, FORWARD),  # it runs past the recording
+        (CHANGES_ONLY, "2023-03-11", 6, FORWARD),  # in North America
+        (EVENTS, "2022-10-01", 6, FORWARD),  # in Australia
+        (EVENTS.replace("01:10:00", "03:01:00"), "2021-03-27", 6, FORWARD),
+        ("onset,duration,stage\n2021-03-28T03:10:00+02:00,30,W\n", "2021-03-27", 6, FORWARD),
+        (EVENTS, "2021-10-30", 6, BACK),
+        ("Time,Stage\n01:00:00,W\n01:50:00,N2\n01:20:00,R\n03:00:00,W\n", None, 6, BACK),
+    ],
+)
+def test_an_hour_that_may_be_the_clocks_is_refused(tmp_path, text, date, hours, message):
+    with pytest.raises(InputError, match=message):
+        (read_events if "Apnea" in text else read_hypnogram)(
+            write(tmp_path, text), recording(120 * hours, "23:59", date)
+        )
+
+
+def test_times_stay_where_nothing_points_to_a_change_or_the_user_denies_it(tmp_path):
+    path = write(tmp_path, EVENTS)
+    for date in (None, "2021-03-20"):
+        assert read_events(path, recording(720, "23:00", date))["onset"].tolist() == [7800, 15600]
+    night = recording(720, "23:00", "2021-03-27")
+    with pytest.raises(InputError, match="start=7800"):
+        read_events(path, night)
+    assert read_events(path, night, start=7800)["onset"].tolist() == [7800, 15600]
+    stages = read_hypnogram(write(tmp_path, EVERY_EPOCH), recording(124, "01:59")).stages  # they end together
+    assert stages.tolist() == [0, 0] + [-1] * 120 + [2, 2]
+
+
+@pytest.mark.parametrize("date", ["2021-03-28", "2021-10-31"])
+def test_a_row_for_every_epoch_shows_that_these_clocks_did_not_change(tmp_path, date):
+    rows = [f"{n // 120:02}:{n // 2 % 60:02}:{n % 2 * 30:02},N2" for n in range(60, 560)]
+    stages = read_hypnogram(write(tmp_path, "\n".join(["Time,Stage", *rows])), recording(600, "00:30", date)).stages
+    assert stages.tolist() == [2] * 500 + [-1] * 100
+
+
+def test_lunas_times_from_midnight_are_times_of_day(tmp_path):
+    path = write(tmp_path, "N2\t00:00:00\t00:01:00\n", "a.annot")
+    assert words(read_hypnogram(path, recording(4, "23:59:00"))) == "? ? N2 N2"
+
+
+def test_the_ends_of_stages_are_not_taken_for_their_starts(tmp_path):
+    with pytest.raises(InputError, match="seem to be the ends of stages"):
+        read_hypnogram(write(tmp_path, "Stage,Time\nWake,60\nN2,150\nREM,180\n"), recording(6))
 
 
 def test_an_hour_that_was_not_scored_stays(tmp_path):
@@ -60,6 +117,25 @@ def test_several_runs_in_one_table_are_refused(tmp_path, heading):
     rows = [f"{run},{30 * n},{stage}" for run, stage in enumerate(["N2", "W"]) for n in range(6)]
     with pytest.raises(InputError, match=r"several runs|seems to hold times"):
         read_hypnogram(write(tmp_path, "\n".join([f"run,{heading},stage", *rows])))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Run no.,onset,stage\n1,0,W\n2,0,N2\n1,30,W\n2,30,N2\n",
+        "session,onset,duration,stage\na,600,30,W\nb,0,30,N2\n",
+        "subject_id,stage\ns1,W\ns1,N1\ns2,W\n",
+        "night,onset,duration,event\n1,10,10,Apnea\n1,600,10,Apnea\n2,20,10,Apnea\n",
+        "onset,stage\n0,W\n90,N1\n300,N2\n0,W\n150,N1\n",
+    ],
+)
+def test_runs_are_refused_though_their_stages_do_not_clash(tmp_path, text):
+    with pytest.raises(InputError, match="several runs"):
+        (read_events if "Apnea" in text else read_hypnogram)(write(tmp_path, text))
+
+
+def test_runs_may_be_parts_of_one_recording(tmp_path):
+    assert words(read_hypnogram(write(tmp_path, "run,onset,stage\n1,0,W\n1,30,W\n2,60,N2\n"))) == "W W N2"
 
 
 def test_two_markers_at_one_time_are_a_conflict(tmp_path):
@@ -124,6 +200,12 @@ def test_shorter_epochs_are_merged_with_a_warning(tmp_path):
     path = write(tmp_path, "onset,duration,stage\n" + "".join(f"{10 * n},10,{s}\n" for n, s in enumerate(stages)))
     with pytest.warns(InputWarning, match="change within 30-s epochs"):
         assert words(read_hypnogram(path)) == "W N2 N2 N3"
+
+
+def test_a_single_change_within_an_epoch_is_told_too(tmp_path):
+    path = write(tmp_path, "onset,duration,stage\n0,10,W\n" + "".join(f"{10 * n},10,N2\n" for n in range(1, 6)))
+    with pytest.warns(InputWarning, match="change within 30-s epochs"):
+        assert words(read_hypnogram(path)) == "N2 N2"
 
 
 def test_a_list_in_shorter_epochs_is_not_offered_a_start(tmp_path):

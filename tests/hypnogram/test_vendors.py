@@ -38,6 +38,58 @@ def test_dominos_events_are_no_hypnogram_and_its_profile_may_be_a_workbook(tmp_p
     assert words(read_hypnogram(tmp_path / "profile.xlsx")) == "W W N1 ? N3 REM"
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        "31.01.2020 23:59:41,000 - 00:00:03,000; 22;Hypopnea",
+        "31.01.2020 23:59:41,000-01.02.2020 00:00:03,000; 22;Hypopnea; N1",
+        "1/31/2020 11:59:41,000 PM-12:00:03,000 AM; 22;Hypopnea",
+        "Hypopnea;22;23:59:41,000-00:00:03,000",
+    ],
+)
+def test_dominos_events_in_other_forms(tmp_path, row):
+    path = write(tmp_path, "Exported at 09:15:00\n" + domino([row], "FlowD\\flow", ""))
+    assert read_events(path, NIGHT).to_numpy().tolist() == [[41, 22, "Hypopnea"]]
+
+
+@pytest.mark.parametrize("row", ["{time},000; checked; {stage}", "{stage};{time},000", '"{time}","000; {stage}",,'])
+def test_dominos_profile_in_other_forms_and_from_midnight(tmp_path, row):
+    rows = [row.format(time=time, stage=stage) for time, stage in [("00:00:00", "N1"), ("00:00:30", "Rem")]]
+    assert words(read_hypnogram(write(tmp_path, domino(rows)), NIGHT)) == "? ? N1 REM ? ?"
+
+
+def test_philips_last_stage_lasts_to_the_end_if_its_session_has_no_length(tmp_path):
+    path = write(tmp_path, philips().replace("<Duration>180</Duration>", ""))
+    assert words(read_hypnogram(path, recording(8, "23:59:00"))) == "W W N1 ? N3 REM REM REM"
+
+
+def test_wscs_log_counts_from_its_start_and_leaves_out_pauses(tmp_path):
+    log = (
+        "09:02:00.00\tSTAGE - NO STAGE\n23:59:00.00\tSTART RECORDING\n23:59:00.00\tSTAGE - W\n"
+        '23:59:10.00\t"cold, wants a\nblanket\n00:00:00.00\tPAUSED\n00:10:00.00\tRECORDING RESUMED\n'
+        "00:10:30.00\tSTAGE - N2\n00:10:40.00\tRESPIRATORY EVENT - DUR: 12.5 SEC. - HYPOPNEA - DESAT 91.0 %\n"
+        "00:11:30.00\tSTAGE - R\n00:12:00.00\tPAUSED\n"
+    )
+    for night in (NIGHT, recording(6, "00:00"), None):
+        assert words(read_hypnogram(write(tmp_path, log), night)) == "W W W N2 N2 REM"
+    events = read_events(write(tmp_path, log), NIGHT).to_numpy().tolist()
+    assert [100, 12.5, "RESPIRATORY EVENT - HYPOPNEA"] in events
+
+
+@pytest.mark.parametrize("rate", [200, 256, 20_000])
+def test_wscs_events_lie_beside_its_stages(tmp_path, rate):
+    rows = [
+        "Epoch#\tScan # x2\tLength (Scanx2)\tMarker Code\tMarker Text\tChannel #\tTime",
+        "1\t\t\t\t\t\t",
+        f"2\t{41 * rate}\t{22 * rate}\t200\t OA \t9\t23:59:41",
+        "3\t\t\t300\tLM\t5\t12:00:07",
+        f"6\t{170 * rate}\t{-900 * (256 if rate == 256 else 200)}\t100\tSaO2\t16\t00:01:50\t88\t4",
+    ]
+    events, stages = write(tmp_path, "\n".join(rows), "a.sco.txt"), write(tmp_path, EXPORTS["wsc.stg.txt"], "a.stg.txt")
+    expected = [[41, 22, "Obstructive apnea"], [67, 0, "LM"], [170, 9, "Desaturation"]]
+    assert [read_events(path, NIGHT).to_numpy().tolist() for path in (events, stages)] == [expected] * 2
+
+
 def test_wsc_logs_durations_inside_its_text(tmp_path):
     events = read_events(write(tmp_path, EXPORTS["wsc.allscore.txt"]), NIGHT)
     assert events.to_numpy().tolist() == [[0, 0, "START RECORDING"], [41, 22, "RESPIRATORY EVENT - HYPOPNEA"]]
@@ -85,6 +137,10 @@ def test_codes_beside_flags_and_counters(tmp_path, text):
         ("Event,Stage,Time,Duration\nHypopnea,N1,23:59:10,15\nLeg,N3,00:01:04,2\n", "a list of events with the stage"),
         ("Kind,Stage,Onset,Duration\nHypopnea,N1,10,15\nApnea,N3,124,30.9\n", "a list of events with the stage"),
         ("Event,Stage,Onset\nHypopnea,N1,30\nLeg,N3,120\nLeg,N3,300\n", "a list of events with the stage"),
+        ("Type,Stage,Onset,Duration\nApnea,N1,30,30\nApnea,N2,300,30\nApnea,R,420,12\n", "a list of events with the"),
+        ("Kind,Stage,Onset\nApnea,N1,34\nApnea,N2,307\nApnea,N2,3312\n", "a list of events with the stage"),
+        ("Event,Stage,Onset\nLeg,N2,600\nLeg,N2,622\nLeg,N2,649\nLeg,N2,668\n", "a list of events with the stage"),
+        ("Event,Stage,Onset,Duration\nApnea,N2,37,14\nWake,W,90,40\nLeg,N2,307,2\n", "a list of events with the stage"),
         ("Epoch,Event,Stage\n2,Hypopnea,N1\n5,Hypopnea,N3\n", "a list of events with the stage"),
     ],
 )
@@ -147,7 +203,7 @@ def test_a_bids_sidecar_defines_the_codes(tmp_path, sidecar):
     ]:
         with pytest.raises(InputError, match=message) as refusal:
             read(codes, *values)
-        assert "those that fit" not in str(refusal.value)
+        assert "will do" not in str(refusal.value)
 
 
 def test_visbrains_description_gives_the_codes_and_their_length(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.files import check_size, read_bytes, read_text, user_path
-from pysleep.hypnogram.entries import Entries
+from pysleep.hypnogram.entries import Entries, NoStagesError
 from pysleep.hypnogram.formats.annotations import from_mne, is_embedded, read_embedded
 from pysleep.hypnogram.formats.domino import is_domino, read_domino
 from pysleep.hypnogram.formats.headless import read_headless, split_at_spaces
@@ -23,7 +23,8 @@ from pysleep.hypnogram.formats.value_list import is_value_list, read_value_list
 from pysleep.hypnogram.formats.visbrain import is_described_list, is_visbrain, read_described_list, read_visbrain
 from pysleep.hypnogram.formats.wfdb_annotations import is_wfdb, read_wfdb
 from pysleep.hypnogram.formats.wonambi import read_wonambi
-from pysleep.hypnogram.formats.wsc import is_wsc_log, is_wsc_stages, read_wsc_log, read_wsc_stages
+from pysleep.hypnogram.formats.wsc import EVENTS_ENDING, is_wsc_stages, read_wsc_events, read_wsc_stages
+from pysleep.hypnogram.formats.wsc_log import is_wsc_log, read_wsc_log
 from pysleep.hypnogram.formats.xml_tree import parse_xml
 from pysleep.hypnogram.formats.yasa_object import from_yasa
 from pysleep.tables.rows import Rows, read_tables, split_rows
@@ -38,13 +39,13 @@ _BY_ROOT = {
     "EventExport": read_remlogic,
     "annotations": read_wonambi,
 }
-_BY_TEXT = ((is_domino, read_domino), (is_json, read_json_list))
+_BY_NAME = {".annot": read_luna, EVENTS_ENDING: read_wsc_events}
+_BY_TEXT = ((is_domino, read_domino), (is_json, read_json_list), (is_wsc_log, read_wsc_log))
 # Text and workbooks, once cut into cells. The first that fits reads the file.
 _BY_ROWS = (
     (is_visbrain, read_visbrain),
     (is_wsc_stages, read_wsc_stages),
     (is_table, read_table),
-    (is_wsc_log, read_wsc_log),
     (is_described_list, read_described_list),
     (is_value_list, read_value_list),
 )
@@ -74,8 +75,9 @@ def _read_file(path: Path, request: Request) -> Entries:
     text = read_text(path)
     if text.lstrip().startswith("<"):
         return _read_xml(text.lstrip(), request)
-    if path.suffix.lower() == ".annot":
-        return read_luna(text, request)
+    for ending, read in _BY_NAME.items():
+        if path.name.lower().endswith(ending):
+            return read(text, request)
     for fits, read in _BY_TEXT:
         if fits(text):
             return read(text, request)
@@ -86,7 +88,7 @@ def _read_xml(text: str, request: Request) -> Entries:
     root = parse_xml(text if request.events else without_profusion_events(text), request.source)
     if root.tag not in _BY_ROOT:
         known = "NSRR's, Profusion's, Philips's, RemLogic's or Wonambi's"
-        raise InputError(f"{request.source}: XML with the root <{root.tag}> is not {known}")
+        raise NoStagesError(f"{request.source}: XML with the root <{root.tag}> is not {known}")
     return _BY_ROOT[root.tag](root, request)
 
 
@@ -96,9 +98,9 @@ def _read_workbook(path: Path, request: Request) -> Entries:
     if len(tables) > 1:
         raise InputError(f"{path}: {len(tables)} sheets hold annotations; save one on its own")
     rows = (tables or sheets)[0]
-    if is_domino(text := "\n".join(map(";".join, rows))):
-        return read_domino(text, request)
-    return _read_rows(rows, request)
+    text = "\n".join(map(";".join, rows))
+    read = next((read for fits, read in _BY_TEXT if fits(text)), None)
+    return read(text, request) if read else _read_rows(rows, request)
 
 
 def _read_rows(rows: Rows, request: Request) -> Entries:

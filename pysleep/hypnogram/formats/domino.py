@@ -8,15 +8,19 @@ from pysleep.errors import InputError
 from pysleep.hypnogram.entries import Entries, from_rows
 from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.formats.times import Column, clock_times
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.tables.rows import split_lines, to_number
 
-_SIGNAL = re.compile(r"^\W{0,3}Signal ID:", re.IGNORECASE | re.MULTILINE)
-_RATE = re.compile(r"^\W{0,3}Rate:\W*([\d.,]*\d)", re.IGNORECASE | re.MULTILINE)
-# `13.03.2001 23:58:10,000-23:58:26,000; 16;Hypopnea; N1`. An epoch has one time, and the date is optional.
-_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?"
-_ROW = re.compile(rf"\W*((?:[\d./-]{{6,10}}[ T])?{_TIME})(?:-({_TIME}))? *[;,|\t](?!.*\d-\d\d:\d\d)(.*)")
-_MILLISECONDS = re.compile(r"(?<=:\d\d)[,;|\t] ?(?=\d{3} ?[-;,|\t])")  # a spreadsheet may have cut at their comma
-_DATA = re.compile(r"\W*\d+[:./-]")
+_SIGNAL = re.compile(r"^\W{0,9}Signal ?ID:", re.IGNORECASE | re.MULTILINE)
+_RATE = re.compile(r"^\W{0,9}Rate:\W*([\d.,]*\d)\W?(min)?", re.IGNORECASE | re.MULTILINE)
+_SETTING = re.compile(r"\W*[^\W\d][^\d;,|\t:]*:")
+# `13.03.2001 23:58:10,000-23:58:26,000; 16;Hypopnea; N1`. An epoch has one time, and dates are optional.
+_TIME = r"(?:[\d./-]{6,10}[ T])?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?"
+_TIMES = re.compile(rf"({_TIME})(?: ?[-\N{{EN DASH}}] ?({_TIME}))?")
+_ANY_TIME = re.compile(r"\d:\d\d:|^\W*\d+[:./-]")
+# A spreadsheet may have cut a time at the comma before its milliseconds.
+_MILLISECONDS = re.compile(r"(?<=:\d\d)[,;|\t] ?(?=\d{3} ?(?:[-\N{EN DASH};,|\t]|[AP]M|$))")
+_LONGEST_LINE = 1000
 _GERMAN = {"Wach": "W", "Artefakt": "?", "Bewegung": "?"} | {f"Stadium {n}": f"N{n}" for n in range(1, 5)}
 
 
@@ -25,27 +29,36 @@ def is_domino(text: str) -> bool:
 
 
 def read_domino(text: str, request: Request) -> Entries:
-    source, rows = request.source, {}
-    for number, line in enumerate(split_lines(text, request.source), 1):
-        if match := _ROW.fullmatch(_MILLISECONDS.sub(".", line.replace('"', "").rstrip())):
-            rows[number] = match
-        elif _DATA.match(line):
+    source, numbers, spans, labels = request.source, [], [], []
+    for number, line in enumerate(split_lines(text, source), 1):
+        line = _MILLISECONDS.sub(".", line[:_LONGEST_LINE].replace('"', "").rstrip())
+        if _SETTING.match(line) or not _ANY_TIME.search(line):
+            continue
+        cells = [cell.strip() for cell in re.split("[;,|\t]", line)]
+        times = next(filter(None, map(_TIMES.fullmatch, cells)), None)
+        others = [cell for cell in cells if not (times and cell == times[0])]
+        if not times or not others or any("-" in cell and _ANY_TIME.search(cell) for cell in others):
+            if not numbers and line[0].isalpha():  # a title
+                continue
             raise InputError(f"{source}, row {number}: {line.strip()[:40]!r} is not a time followed by a name")
-    if not rows:
+        numbers.append(number)
+        spans.append(times)
+        labels.append(_name(others, request, is_event=bool(times[2])))
+    if not numbers:
         return from_rows(source, [])
-    starts, stops = (Column([row[part] or "" for row in rows.values()], list(rows), source) for part in (1, 2))
-    labels = [_name(row[3]) for row in rows.values()]
-    rate = None if stops.cells[0] else _RATE.search(text[:2000])
+    starts, stops = (Column([span[part] or "" for span in spans], numbers, source) for part in (1, 2))
+    if spans[0][2] or not (rate := _RATE.search(text[:2000])):
+        onsets, durations, clock = clock_times(starts, stops if spans[0][2] else None)
+        return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None)
     # A profile has a row for every epoch, so their order shows a change of the clocks.
-    epochs = np.arange(len(rows)) if rate else None
-    onsets, durations, clock = clock_times(starts, stops if stops.cells[0] else None, epochs=epochs)
-    if rate:
-        durations = np.full(len(rows), to_number(rate[1]) or 0.0)
-    return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None, only_stages=bool(rate))
+    seconds = (to_number(rate[1]) or 0.0) * (60 if rate[2] else 1)
+    onsets, _, clock = clock_times(starts, epochs=np.arange(len(labels)) * seconds / EPOCH_SECONDS)
+    durations = np.full(len(labels), seconds)
+    return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None, only_stages=True)
 
 
-def _name(rest: str) -> str:
+def _name(cells: list[str], request: Request, is_event: bool) -> str:
     """An event's name follows its size, and may be followed by the stage in which it fell."""
-    cells = [cell.strip() for cell in re.split("[;,|\t]", rest)]
-    name = next((cell for cell in cells if cell and to_number(cell) is None), cells[0])
-    return _GERMAN.get(name, name)
+    words = [_GERMAN.get(cell, cell) for cell in cells if cell and to_number(cell) is None]
+    stages = [] if is_event else [word for word in words if request.names(word)]
+    return (stages or words or cells)[0]

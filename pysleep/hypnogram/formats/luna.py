@@ -21,7 +21,7 @@ def read_luna(text: str, request: Request) -> Entries:
     source = request.source
     labels, numbers, starts, stops = [], [], [], []
     for number, line in enumerate(split_lines(text, source), 1):
-        cells = [cell.strip() for cell in line.strip().split("\t" if "\t" in line else None)]
+        cells = [cell.strip() for cell in line.replace('"', "").strip().split("\t" if "\t" in line else None)]
         if not cells or not cells[0] or cells[0].startswith("#") or cells[0].lower() == "class":
             continue
         if len(cells) not in _START_COLUMN:

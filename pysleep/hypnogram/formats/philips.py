@@ -17,12 +17,14 @@ def read_philips(root: Element, request: Request) -> Entries:
         (seconds_in(mark, "Start", source), seconds_in(mark, "Duration", source, default=0), text_of(mark, "Type"))
         for mark in marks
     ]
+    end = seconds_in(session, "Duration", source, default=0)
     return from_rows(
         source,
         rows,
         clock=parse_clock(text_of(session, "RecordingStart")),
         only_stages=not request.events,
-        end=seconds_in(session, "Duration", source, default=0),
+        end=end,
+        open_ended=not (end or request.events),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from pysleep.errors import InputError
+from pysleep.hypnogram.entries import NoStagesError
 from pysleep.hypnogram.stage_names import StageNames
 from pysleep.io.recordings.edf import Header
 from pysleep.tables.rows import column_key
@@ -26,7 +27,7 @@ class Request:
         if self.column is not None and named:
             return named[0]
         if not options:
-            raise InputError(f"{self.source}: holds no sleep stages")
+            raise NoStagesError(f"{self.source}: holds no sleep stages")
         if len(options) > 1 or self.column is not None:
             listed = ", ".join(map(repr, options))
             raise InputError(f"{self.source}: its {what} are {listed}; name one with column= or stage_column")

@@ -28,7 +28,7 @@ def name_codes(labels: list[str], levels: Mapping[str, str], request: Request, s
         if has_stages and not word and not request.events:
             raise InputError(
                 f"{request.source}: {sidecar} does not define the code {label}. Add it there, or say what it is "
-                f"with codes= or a manifest's stage_codes, as in '{label}=?' for unscored"
+                f"with codes= or a manifest's stage_codes, as in '{label}=?' if it is unscored"
             )
         return word if word and stage in (None, NO_STAGE) else stage or label
 

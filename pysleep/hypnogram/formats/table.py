@@ -1,15 +1,16 @@
 """Tables of annotations: BIDS events, NCH, HMC, RemLogic, Noxturnal, our own export and their like."""
 
+import datetime
 import warnings
 from functools import partial
-from itertools import compress
+from itertools import compress, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from pysleep.errors import InputError, InputWarning
 from pysleep.hypnogram.classes import CLASS_NAMES, CLASS_SETS
-from pysleep.hypnogram.entries import Clock, Entries, stage_list
+from pysleep.hypnogram.entries import Clock, Entries, NoStagesError, stage_list
 from pysleep.hypnogram.exports import CLASSES_COLUMN, CLOCK_COLUMN, PROBABILITY_PREFIX
 from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.formats.sidecar_codes import name_codes
@@ -60,6 +61,7 @@ def read_columns(header: list[str], columns: list[Column], request: Request) -> 
         _refuse_uneven_durations(header, columns)
         _refuse_unnamed_times(columns[:position] + columns[position + 1 :])
         entries = stage_list(source, columns[position].cells)
+    _refuse_several_runs(entries, header, columns)
     if is_stage_column and not request.events:
         _refuse_event_list(entries, header, columns)
     entries.only_stages |= is_stage_column
@@ -106,6 +108,8 @@ def _timed(header: list[str], columns: list[Column], labels: list[str], source: 
         onsets = seconds(onset)
         columns[onset].refuse_other_than_seconds(onsets)
 
+    if clock and not clock.dates and parse_time(columns[onset].cells[0]) == datetime.time():
+        clock = None  # a table that counts from 00:00:00 gives elapsed times
     if duration is not None:
         durations = seconds(duration, missing=0)
         columns[duration].refuse_thousands_among_whole_numbers()
@@ -164,19 +168,37 @@ def _refuse_unnamed_times(columns: list[Column]) -> None:
             raise InputError(f"{column.where}: seems to hold times; call the column of starts `onset` or `epoch`")
 
 
+def _refuse_several_runs(entries: Entries, header: list[str], columns: list[Column]) -> None:
+    """A new run, night or person may share a table only as a later part of the same recording."""
+    has_times = columns_for("onset", header) or columns_for("epoch", header)
+    for column in (columns[position] for position in columns_for("run", header)):
+        rows = np.flatnonzero([not is_missing(cell) for cell in column.cells])
+        names = np.array(column.cells, dtype=object)[rows[entries.onsets[rows].argsort(kind="stable")]]
+        count, changes = len(set(names)), np.count_nonzero(names[1:] != names[:-1])
+        if count > 1 and (changes >= count or not has_times or names[0] != column.cells[rows[0]]):
+            raise InputError(f"{column.where}: holds several runs, nights or people; save each on its own")
+
+
 def _refuse_event_list(entries: Entries, header: list[str], columns: list[Column]) -> None:
     """A list of events may give the stage in which each fell. That says nothing of the rest of the night."""
     order = entries.onsets.argsort()
     steps, durations = np.diff(entries.onsets[order]), entries.durations[order]
+    names = [set(columns[position].cells) for position in columns_for("event", header)]
+    is_named = any(not any(is_missing(name) or "stag" in name.lower() for name in each) for each in names)
     if columns_for("onset", header) and np.median(durations) > 1:
         is_whole = (durations + 0.5) % EPOCH_SECONDS < 1
-        is_sparse = np.mean(is_whole | np.append(np.abs(steps - durations[:-1]) <= 1, False)) < 0.5
-    else:
-        names = [set(columns[position].cells) for position in columns_for("event", header)]
-        is_named = any(not any(is_missing(name) or "stag" in name.lower() for name in each) for each in names)
-        is_sparse = is_named and steps.size > 0 and np.mean((steps > 0) & (steps <= EPOCH_SECONDS + 1)) < 0.75
+        touches = np.abs(steps - durations[:-1]) <= 1
+        is_sparse = np.mean(np.append(touches | (is_whole[:-1] & (not is_named)), is_whole[-1])) < 0.5
+    elif not steps.size:
+        is_sparse = False
+    elif is_named:
+        usual = np.median(steps)
+        is_sparse = not 0 < usual <= EPOCH_SECONDS + 1 or np.mean(np.abs(steps - usual) < 0.5) < 0.75
+    else:  # a list of changes repeats no stage, and one of epochs keeps to their grid
+        repeats = any(entries.labels[one] == entries.labels[other] for one, other in pairwise(order))
+        is_sparse = repeats and np.mean((steps > EPOCH_SECONDS + 1) & ((steps + 1) % 10 > 2)) > 0.5
     if is_sparse:
-        raise InputError(
+        raise NoStagesError(
             f"{entries.source}: a list of events with the stage in which each fell, and not a hypnogram; "
             "export the stage of every epoch"
         )

@@ -17,6 +17,7 @@ _HEADINGS = {
     "heurededebut debut heure anfangszeit startzeit beginn zeit inicio",
     "duration": "duration dur length duree dauer duracion durata",
     "end": "end endtime stop stoptime to heuredefin fin endzeit ende",
+    "run": "run session night visit recording record file filename subject participant patient",
     "date": "date startdate datum",
     "epoch": "epoch epochs epochnumber epochno epochindex epoche epoque",
     "event": "event annotation description trialtype label class name eventname eventconcept evenement ereignis "
@@ -38,7 +39,7 @@ def header_rank(row: list[str], column: str | None) -> int:
         return 0
     wanted = column and column_key(column)
     words = filter(_LETTER.search, set(row))  # so a column that is asked for by its number matches no value
-    roles = {"stage" if wanted and column_key(cell) == wanted else _role(cell)[0] for cell in words} - {""}
+    roles = {"stage" if wanted and column_key(cell) == wanted else _role(cell)[0] for cell in words} - {"", "run"}
     if (len(roles) > 1 or column in row) and roles & {"onset", "epoch"}:
         return 2
     return "stage" in roles and not _COMMENT_OR_VALUE.match(row[0])
@@ -74,10 +75,11 @@ def label_column(header: list[str], columns: list[list[str]], request: Request) 
         return event_columns[0] if events and event_columns and named in stage_columns else named
 
     # RemLogic repeats the current stage beside every event, so the stages among its events are the ones to read.
+    # Beside a column of stages, one name alone is an event, such as an awakening.
     with_stages = [
         position
         for position in event_columns
-        if any(to_number(cell) is None and names(cell) for cell in set(columns[position]))
+        if sum(to_number(cell) is None and bool(names(cell)) for cell in set(columns[position])) > bool(stage_columns)
     ]
     if events:
         candidates = (event_columns or stage_columns)[:1]
@@ -99,6 +101,8 @@ def _role(heading: str) -> tuple[str, int]:
     bare = re.sub(r"[(\[].*|[^a-z0-9]", "", plain)
     if bare in _ROLES:
         return _ROLES[bare]
+    if _ROLES.get(re.sub("(id|no|nr|number|name)$", "", bare), ("",))[0] == "run":
+        return "run", 0
     is_value = stage_name(heading) is not None
     is_stage = _STAGE_HEADING.search(bare) and not is_value and not plain.startswith(PROBABILITY_PREFIX)
     return ("stage" if is_stage else "", 0)

@@ -108,8 +108,8 @@ def clock_times(
 ) -> tuple[np.ndarray, np.ndarray, Clock | None]:
     """Onsets in seconds from the earliest, durations (0 with no ends), and when the earliest is.
 
-    Offsets from UTC or the number of each row's epoch show where the clocks changed. There is no Clock for times that
-    are elapsed: those from 00:00:00 with no date, and those on 1 January 1970.
+    Offsets from UTC or the number of each row's epoch show where the clocks changed. There is no Clock for times on
+    1 January 1970, which are elapsed.
     """
     shown, zones, date_texts = starts.times_of_day()
     date_texts = dates or date_texts
@@ -120,8 +120,6 @@ def clock_times(
         end_shown, end_zones, _ = ends.times_of_day()
         durations = (end_shown - end_zones - shown + zones) % DAY_SECONDS
     readings = _date_readings(date_texts)
-    if not readings and shown[0] == 0:
-        return shown, durations, None
     seconds = shown - zones
     if readings:
         days = np.array([readings[0][text].toordinal() for text in date_texts])
@@ -136,7 +134,8 @@ def clock_times(
         seconds -= np.cumsum(changes) - changes
         durations = np.minimum(durations, (durations - changes) % DAY_SECONDS)
     first_dates = tuple(dict.fromkeys(min(reading.values()) for reading in readings))
-    clock = Clock(later(datetime.time(), float(shown[seconds.argmin()])), first_dates)
+    shows_changes = zones.any() or (epochs is not None and np.isfinite(epochs).any())
+    clock = Clock(later(datetime.time(), float(shown[seconds.argmin()])), first_dates, not shows_changes)
     return seconds - seconds.min(), durations, clock
 
 

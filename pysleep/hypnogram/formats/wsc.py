@@ -1,28 +1,48 @@
-"""The Wisconsin Sleep Cohort's two kinds of file: `.stg.txt`, a code an epoch, and `.allscore.txt`, a log."""
+"""The Wisconsin Sleep Cohort's earlier nights: `.stg.txt` has a code for each epoch, and `.sco.txt` the events."""
 
 import re
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
+from pysleep.errors import InputError
+from pysleep.files import check_size, read_text
 from pysleep.hypnogram.entries import PADDED_EPOCHS, Entries, from_rows
 from pysleep.hypnogram.formats.headless import read_headless
 from pysleep.hypnogram.formats.nsrr import nsrr_stage
 from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.formats.table import is_table, read_table
-from pysleep.hypnogram.formats.times import Column, clock_times, parse_time
-from pysleep.hypnogram.formats.value_list import is_comment
-from pysleep.io.clock import EPOCH_SECONDS
-from pysleep.tables.rows import Rows, to_number
+from pysleep.hypnogram.formats.times import parse_time
+from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, seconds_of_day
+from pysleep.tables.rows import Rows, split_rows, to_number
+
+STAGES_ENDING, EVENTS_ENDING = ".stg.txt", ".sco.txt"
+MAX_MEGABYTES = 4
 
 _BY_HAND = re.compile(r"user\W?_?defined\W?_?stage", re.IGNORECASE)  # the column beside it is the program's
-_DURATION = re.compile(r" - DUR: ([\d.,]+) SEC\.?", re.IGNORECASE)
-_STAGE = re.compile(r"STAGE\s*[^\w\s]", re.IGNORECASE)
+_SCAN_RATES = (200, 256)  # events are counted at twice the recording's rate
+_SHORT_NAMES = {
+    "oa": "Obstructive apnea",
+    "obs apnea": "Obstructive apnea",
+    "obst apnea": "Obstructive apnea",
+    "obst. apnea": "Obstructive apnea",
+    "ca": "Central apnea",
+    "ma": "Mixed apnea",
+    "sao2": "Desaturation",
+    "respa": "Resp arousal",
+    "spona": "Spon arousal",
+}
 
 
 def is_wsc_stages(rows: Rows, request: Request) -> bool:
-    return request.source.lower().endswith(".stg.txt") or _heading(rows) is not None
+    return request.source.lower().endswith(STAGES_ENDING) or _heading(rows) is not None
 
 
 def read_wsc_stages(rows: Rows, request: Request) -> Entries:
+    events = Path(request.source.removesuffix(STAGES_ENDING) + EVENTS_ENDING)
+    if request.events and events.is_file():
+        check_size(events, MAX_MEGABYTES)
+        return read_wsc_events(read_text(events), replace(request, source=str(events)))
     if is_table(rows, request):
         entries = read_table(rows, replace(request, column=request.column or _heading(rows)))
     else:
@@ -31,24 +51,46 @@ def read_wsc_stages(rows: Rows, request: Request) -> Entries:
     return replace(entries, labels=labels, only_stages=True, slack=PADDED_EPOCHS)
 
 
-def is_wsc_log(rows: Rows, request: Request) -> bool:
-    return any(_STAGE.match(row[1]) for row in rows if len(row) > 1)
+class _Event(NamedTuple):
+    name: str
+    epoch: float  # the second at which its epoch starts
+    scan: float
+    scans: float  # its length
+    time: str  # of day
 
 
-def read_wsc_log(rows: Rows, request: Request) -> Entries:
-    """Lines such as `23:57:30.00  STAGE - N1`, or `AROUSAL - DUR: 5.0 SEC. - SPONTANEOUS` after the time."""
-    top = next((number for number, row in enumerate(rows) if row and parse_time(row[0])), 0)
-    body = {number: [*row, ""] for number, row in enumerate(rows[top:], top + 1) if not is_comment(row)}
-    onsets, _, clock = clock_times(Column([row[0] for row in body.values()], list(body), request.source))
-    lines = [
-        (onset, ((found := _DURATION.search(row[1])) and to_number(found[1])) or 0.0, _DURATION.sub("", row[1]))
-        for onset, row in zip(onsets.tolist(), body.values(), strict=True)
-        if request.events or _STAGE.match(row[1])
-    ]
-    end = max(onsets.max(), lines[-1][0] + EPOCH_SECONDS) if lines else None
-    return from_rows(
-        request.source, lines, clock=clock, clock_only=clock is not None, only_stages=not request.events, end=end
-    )
+def read_wsc_events(text: str, request: Request) -> Entries:
+    """Each row has an epoch, a start and a length in scans, a code, a name, a channel and a time of day."""
+    events = []
+    for number, row in enumerate(split_rows(text, Path(request.source)), 1):
+        epoch, scan, length, _, name, _, time, *_ = [*row, *[""] * 7]
+        if not epoch.lower().startswith("epoch") and any(row[1:]):
+            first, start, scans = map(to_number, (epoch, scan or "0", length or "0"))
+            if first is None or start is None or scans is None or len(row) < 5:
+                raise InputError(f"{request.source}, row {number}: needs an epoch, a scan, a length, a code and a name")
+            events.append(_Event(_SHORT_NAMES.get(name.lower(), name), (first - 1) * EPOCH_SECONDS, start, scans, time))
+    rate = max(_SCAN_RATES, key=lambda rate: sum(bool(_own_rate(event, rate)) for event in events))
+    return from_rows(request.source, [_in_seconds(event, rate, request) for event in events if event.name])
+
+
+def _own_rate(event: _Event, rate: int) -> int | None:
+    """The rate that puts an event in its epoch. Some files write scans with two more digits."""
+    return next((each for each in (rate, 100 * rate) if _is_in_epoch(event.scan / each, event)), None)
+
+
+def _in_seconds(event: _Event, rate: int, request: Request) -> tuple[float, float, str]:
+    own, onset = _own_rate(event, rate), event.epoch
+    if own:
+        onset = event.scan / own
+    elif request.recording and (began := request.recording.start_time) and (time := parse_time(event.time)):
+        by_clock = (seconds_of_day(time) - seconds_of_day(began)) % (DAY_SECONDS / 2)  # some lack their PM
+        onset = by_clock if _is_in_epoch(by_clock, event) else onset
+    # A negative length has two digits too many.
+    return onset, event.scans / (own or rate) if event.scans >= 0 else -event.scans / (100 * rate), event.name
+
+
+def _is_in_epoch(second: float, event: _Event) -> bool:
+    return -1 <= second - event.epoch <= EPOCH_SECONDS + 1
 
 
 def _heading(rows: Rows) -> str | None:
