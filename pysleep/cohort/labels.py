@@ -12,7 +12,7 @@ from pysleep.cohort.columns import as_text, is_scanned, object_column, texts
 from pysleep.cohort.discovery import Part
 from pysleep.cohort.pairing import Pairing, pair_annotations
 from pysleep.cohort.settings import values_by_site
-from pysleep.cohort.survey import holds_stages, hypnogram_problem
+from pysleep.cohort.survey import has_no_stages, holds_stages, hypnogram_problem, lists_events
 from pysleep.hypnogram import Hypnogram
 from pysleep.hypnogram.cohorts import implied_codes
 from pysleep.progress import progress_bar
@@ -120,6 +120,27 @@ def check_hypnograms(table: pd.DataFrame, every: bool, progress: bool) -> None:
 
     _sample_first(kinds.values(), fails, every, progress, "Reading annotations")
     table["scoring_problem"] = causes
+
+
+def pass_over_event_lists(table: pd.DataFrame, pairings: list[Pairing | None]) -> bool:
+    """Where the file that was paired has no stages, take them from the next or the recording. True if any moved."""
+    files, causes, codes = (texts(table, name) for name in ("hypnogram", "scoring_problem", "stage_codes"))
+    paths, problems, passed = table["path"].tolist(), texts(table, "problem"), texts(table, "paired_events")
+    for row, pairing in enumerate(pairings):
+        file = files[row]
+        if not (pairing and file and file == pairing.hypnogram and causes[row] and not problems[row]):
+            continue
+        if has_no_stages(file, codes[row]):
+            found = next((other for other in pairing.others if not has_no_stages(other, codes[row])), None)
+            if found or holds_stages(paths[row], None):
+                files[row], causes[row] = found or paths[row], None
+                passed[row] = file if lists_events(file, paths[row]) else None
+    if files == texts(table, "hypnogram"):
+        return False
+    table["hypnogram"], table["scoring_problem"] = files, causes
+    if any(passed):
+        table["paired_events"] = passed
+    return True
 
 
 def _sample_first(

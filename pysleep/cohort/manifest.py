@@ -35,6 +35,7 @@ _ALIASES: dict[str, tuple[str, ...]] = {
     "path": ("file", "filename", "filepath", "edf", "edffile", "edfpath", "recording"),
     "hypnogram": ("hypnogramfile", "hypnogrampath"),
     "event_file": (),
+    "paired_events": (),
     "subject": ("subjectid", "participant", "participantid", "patient", "patientid", "nsrrid"),
     "site": ("centre", "center"),
     "age": ("ageyears", "nsrrage"),
@@ -44,7 +45,7 @@ _ALIASES: dict[str, tuple[str, ...]] = {
     "stage_start": (),
 } | dict.fromkeys(SOURCES, ())
 _KNOWN = {name.replace("_", "") for name in _ALIASES}.union(*_ALIASES.values(), ["id"])
-_PATH_COLUMNS = ("path", "hypnogram", "event_file")
+_PATH_COLUMNS = ("path", "hypnogram", "event_file", "paired_events")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd|std)( ?\(.*\))?:?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 
@@ -71,7 +72,7 @@ def _read(file: Path) -> pd.DataFrame:
         if known in ("subject", "site"):
             text[heading] = cells.settle_na(text[heading], f"{file}, column {heading!r}", warn=known == "subject")
         elif known in ("age", "sex"):
-            text = _as_described(text, heading, describe_column(file, rows[top][names.index(heading)]))
+            text = _as_described(text, heading, _description(file, rows[top][names.index(heading)]))
 
     has_decimal_commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in body.values() for cell in row if "," in cell)
     folder = file.absolute().parent
@@ -82,6 +83,14 @@ def _read(file: Path) -> pd.DataFrame:
         elif name not in _ALIASES:
             table[name] = cells.infer(column, has_decimal_commas, f"{file}, column {name!r}")
     return pd.DataFrame(table).reset_index(drop=True)
+
+
+def _description(file: Path, heading: str) -> dict[str, Any]:
+    """A BIDS person's table of sessions keeps the units of `participants.tsv`, unless it states its own."""
+    own = describe_column(file, heading)
+    if own or not file.name.endswith("_sessions.tsv"):
+        return own
+    return describe_column(file.absolute().parent.parent / "participants.tsv", heading)
 
 
 def _as_described(text: pd.DataFrame, heading: str, description: dict[str, Any]) -> pd.DataFrame:

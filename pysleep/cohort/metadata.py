@@ -80,9 +80,10 @@ def join_sheet(nights: Sequence[Night], sheet: pd.DataFrame, file: Path | None, 
                 f"{origin}: {column} {found!r} fits different people, {some(sorted(subjects_of[found]))}. "
                 f"Add a site column ({some(sorted(sites))}) or give paths with folders."
             )
-        if night.name.visit and (visit := _visit_key(night.name.visit)) and all(row_visits[row] for row in rows):
-            is_comparable = all(row_visits[row].isdigit() == visit.isdigit() for row in rows)
-            return [row for row in rows if row_visits[row] == visit] if is_comparable else rows
+        if night.name.visit and (visit := _visit_key(night.name.visit)):
+            stated = [row_visits[row] for row in rows if row_visits[row]]
+            if all(other.isdigit() == visit.isdigit() for other in stated):
+                return [row for row in rows if row_visits[row] in (visit, "")]
         return rows
 
     rows = [[] if found is None else rows_for(night, found) for night, found in zip(nights, matched, strict=True)]

@@ -6,7 +6,13 @@ from pathlib import Path
 from pysleep.cohort.pairing import ANNOTATION_SUFFIXES, is_annotation_edf, is_named_for_annotations
 from pysleep.io.recordings.channel_files import channel_files
 from pysleep.io.recordings.opening import starts_as_edf
-from pysleep.io.recordings.suffixes import EDF_SUFFIXES, FOLDER_SUFFIXES, UNREAD_SUFFIXES, is_named_recording
+from pysleep.io.recordings.suffixes import (
+    CONTAINER_SUFFIXES,
+    EDF_SUFFIXES,
+    FOLDER_SUFFIXES,
+    UNREAD_SUFFIXES,
+    is_named_recording,
+)
 
 _NEVER_EDF = {*ANNOTATION_SUFFIXES, ".xls", ".ods", ".gz", ".mat", ".pdf", ".png", ".part", ".crdownload"}
 
@@ -18,7 +24,7 @@ def recordings_among(files: list[Path]) -> list[Path]:
     stems = set(map(_stem, nights))
     others = (file for file in files if file not in edfs and is_named_recording(file.name))
     by_stem = {_stem(file): file for file in others if _stem(file) not in stems and not is_annotation_edf(file)}
-    return sorted([*nights, *by_stem.values()])
+    return sorted([*nights, *one_per_night(list(by_stem.values()))])
 
 
 def one_per_night(files: list[Path]) -> list[Path]:
@@ -38,7 +44,8 @@ def unread_nights(paths: list[Path], recordings: list[Path]) -> list[Path]:
     nights: dict[object, Path] = {}
     for path in unread:
         stem = _stem(path)
-        beginnings = {stem[: edge.start()] for edge in re.finditer(r"[\W_]|$", stem)}
+        edges = r"[\W_]|$" if path.suffix.lower() in CONTAINER_SUFFIXES else "$"
+        beginnings = {stem[: edge.start()] for edge in re.finditer(edges, stem)}
         if path.suffix.lower() in FOLDER_SUFFIXES:
             if path.parent not in folders and path.parent.name.casefold() not in known:
                 nights.setdefault(path.parent, path)
@@ -48,7 +55,7 @@ def unread_nights(paths: list[Path], recordings: list[Path]) -> list[Path]:
 
 
 def _stem(file: Path) -> str:
-    return Path(file.name.casefold().removesuffix(".gz")).stem.removesuffix(".edf")
+    return re.sub(r"\.(edf|bdf|rec)$", "", Path(file.name.casefold().removesuffix(".gz")).stem)
 
 
 def _is_edf(path: Path) -> bool:

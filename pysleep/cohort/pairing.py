@@ -36,6 +36,7 @@ _LEVELS_UP = 4
 class Pairing:
     hypnogram: str | None = None
     problem: str | None = None
+    others: tuple[str, ...] = ()  # next best first
 
 
 @dataclass
@@ -73,10 +74,10 @@ def pair_annotations(recordings: list[Path], root: Path | None) -> list[Pairing]
             found, is_shared = own or found, is_shared or not own
         if not found:
             return Pairing()
-        best = min(found, key=_preference)
+        best, *others = map(str, sorted(found, key=_preference))
         if is_shared:
             return Pairing(problem=f"{best} fits several recordings; name each one's hypnogram in a manifest")
-        return Pairing(str(best))
+        return Pairing(best, others=tuple(others))
 
     @cache
     def mirrors(folder: Path) -> list[tuple[Path, Path | None]]:

@@ -65,7 +65,7 @@ def scan(
     """
     wanted = as_modalities(modalities)
     own = choice_names(wanted)[len(SOURCES) :]
-    for name in set(own) & {*COLUMNS, "event_file", "stage_start"}:
+    for name in set(own) & {*COLUMNS, "event_file", "paired_events", "stage_start"}:
         raise InputError(f"A modality cannot be called {name}, which is a column of the table of nights.")
     parts = gather(data(modalities=wanted) if isinstance(data, partial) else data)  # the command line defers its scan
     pairings = [pairing for part in parts for pairing in labels.find_annotations(part)]
@@ -91,6 +91,8 @@ def scan(
     labels.add_hypnograms(table, pairings, check_scoring, progress)
     labels.add_stage_settings(table, stage_codes, stage_column)
     labels.check_hypnograms(table, check_scoring, progress)
+    if labels.pass_over_event_lists(table, pairings):
+        labels.check_hypnograms(table, check_scoring, progress)
     mark_duplicates(table, surveys, progress)
 
     if isinstance(data, str | Path) and user_path(data).is_dir() and table["problem"].notna().all():

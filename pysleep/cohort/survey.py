@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 from pysleep.cohort.manifest import night_hypnogram
 from pysleep.errors import InputError, InputWarning
 from pysleep.hypnogram import STAGES
+from pysleep.hypnogram.entries import NoStagesError
+from pysleep.hypnogram.reading import read_events, read_hypnogram
 from pysleep.hypnogram.stage_names import stage_name
 from pysleep.io.channels.spot_checks import digest_recording, sample_recording
 from pysleep.io.clock import EPOCH_SECONDS
@@ -123,6 +125,24 @@ def _hypnogram_problem(recording: Any, settings: tuple[tuple[str, str | None], .
     with quietly():
         stages = night_hypnogram(night, _FEWEST_CLASSES).stages
     return None if (stages >= 0).any() else f"{night['hypnogram']} scores no epoch of this recording"
+
+
+def has_no_stages(file: str, codes: str | None) -> bool:
+    """Whether a file is something other than a hypnogram, and not just one with a fault."""
+    try:
+        with quietly():
+            read_hypnogram(file, codes=codes)
+    except InputError as error:
+        return isinstance(error, NoStagesError)
+    return False
+
+
+def lists_events(file: str, recording: str) -> bool:
+    try:
+        with quietly():
+            return not read_events(file, recording).empty
+    except InputError as error:
+        return not isinstance(error, NoStagesError)  # its fault is told when events are wanted
 
 
 def quietly() -> AbstractContextManager[object]:

@@ -20,7 +20,7 @@ _LONGEST_STEP = 300  # seconds between rows that are close enough to show an hou
 
 def refuse_unseen_change(entries: Entries, shift: float, header: Header | None) -> None:
     """Refuse annotations that a change of the clocks may have moved, unless they show that there was none."""
-    recording = header and header_clock(header.start_time, header.start_date)
+    recording = header_clock(header.start_time, header.start_date) if header else None
     if entries.clock is None or not entries.labels:
         return
     start = entries.clock if recording is None or (is_placeholder(recording) and not entries.clock_only) else recording
@@ -38,11 +38,11 @@ def refuse_unseen_change(entries: Entries, shift: float, header: Header | None) 
         if not inside.size and began <= edge:
             seems_skipped = 0 < overrun <= HOUR_SECONDS + _SAME_END or _skips_exactly(onsets, ends, edge)
             if "forward" in changes or (seems_skipped and hour % 24 <= _LAST_HOUR and not ends_together):
-                raise _refusal(entries, "forward", hour, shift)
+                raise _refusal(entries, "forward", shift)
         if "back" in changes and not ends_together and onsets.max() > began + _SAME_END:
             steps = np.diff([max(edge, began), *inside, min(edge + HOUR_SECONDS, onsets.max())])
             if np.abs(steps).max() > _LONGEST_STEP:
-                raise _refusal(entries, "back", hour + 1, shift)
+                raise _refusal(entries, "back", shift)
 
 
 def _changes(dates: tuple[datetime.date, ...], hour: int) -> set[str]:
@@ -68,9 +68,9 @@ def _skips_exactly(onsets: np.ndarray, ends: np.ndarray, edge: float) -> bool:
     return bool(step <= HOUR_SECONDS + EPOCH_SECONDS + 1 or np.isin(broken + HOUR_SECONDS, onsets.round()).any())
 
 
-def _refusal(entries: Entries, direction: str, hour: int, shift: float) -> InputError:
+def _refusal(entries: Entries, direction: str, shift: float) -> InputError:
     return InputError(
-        f"{entries.source}: the clocks may have gone {direction} at {hour % 24:02}:00 that night, which would move "
+        f"{entries.source}: the clocks may have gone {direction} that night, which would move "
         "its later times by an hour. Export it with elapsed seconds, or with every epoch and its number. Only if the "
         f"clocks did not change, give start={shift:g} or that stage_start"
     )

@@ -35,7 +35,8 @@ class EventReader:
     def read(self, row: dict[str, Any]) -> np.ndarray | None:
         """None for a night with no sign that this event was scored."""
         hypnogram = cell if isinstance(cell := row.get("hypnogram"), str) else None  # stages in memory hold no events
-        files = [row["event_file"]] if "event_file" in row else [row["path"], hypnogram or row["path"]]
+        found = [row["path"], hypnogram or row["path"], row.get("paired_events", row["path"])]
+        files = [row["event_file"]] if "event_file" in row else found
         header = open_recording(row["path"]).header
         placing = [row.get(key) for key in ("stage_codes", "stage_column", "stage_start")]
         distinct = {str(file): file for file in files}.values()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pysleep import InputWarning, scan
+from pysleep.inference.targets import read_target
 from tests.cohort.mock_folders import STAGES, by_file, write_folder, write_night
 
 NSRR = "polysomnography/annotations-events-nsrr"
@@ -201,3 +202,18 @@ def test_the_file_with_the_stages_is_told_from_others_of_its_night(tmp_path, rec
     (tmp_path / annotations).write_text('["W", "N1", "N2", "REM"]')
     (tmp_path / other).write_text('{"notes": []}')
     assert by_file(scan(tmp_path), "hypnogram", tmp_path) == {recording: annotations}
+
+
+def test_a_list_of_events_hides_no_stages_and_keeps_its_events(tmp_path):
+    write_night(tmp_path / "a1.edf", stages=STAGES)
+    write_folder(tmp_path, "b2.edf", "c3.edf", stages=["b2.txt"])
+    write_night(tmp_path / "d4.edf", stages=STAGES)
+    for name in ("a1_events.csv", "b2.csv", "c3_events.csv"):
+        (tmp_path / name).write_text("onset,duration,event,stage\n40,12,Apnea,N1\n")
+    (tmp_path / "d4.txt").write_text("0\n1\n2\n5\n")  # a hypnogram with a fault is not passed over
+    nights = scan(tmp_path)
+    assert list(by_file(nights, "hypnogram", tmp_path).values()) == ["a1.edf", "b2.txt", "c3_events.csv", "d4.txt"]
+    assert nights["scoring_problem"].notna().tolist() == [False, False, True, True]
+    nights[:3].to_csv(tmp_path / "saved.csv", index=False)
+    for table in (nights[:3], scan(tmp_path / "saved.csv")):
+        assert [night[:, 0].tolist() for night in read_target(table, "event:Apnea").labels] == [[0, 1, 0, 0]] * 3

@@ -132,6 +132,12 @@ def test_a_visit_does_not_get_another_visits_row(tmp_path, name, visits, sheet):
         assert scan(tmp_path, tmp_path / "sheet.csv")["age"].fillna(-1).tolist() == [55, -1]
 
 
+def test_a_row_with_no_visit_does_not_let_another_visits_row_in(tmp_path):
+    write_folder(tmp_path, "wsc-visit2-10001-nsrr.edf")
+    (tmp_path / "sheet.csv").write_text("wsc_id,wsc_vst,sex,ahi\n10001,1,F,12\n10001,,F,\n")
+    assert scan(tmp_path, tmp_path / "sheet.csv")[["sex", "ahi"]].fillna(-1).to_numpy().tolist() == [["F", -1]]
+
+
 def test_bids_gives_the_unit_of_age_the_codes_of_sex_and_each_sessions_values(tmp_path):
     write_folder(tmp_path, *(f"sub-1/ses-{name}/eeg/sub-1_ses-{name}_eeg.edf" for name in ("a1", "b1")))
     (tmp_path / "participants.tsv").write_text("participant_id\tage\tsex\nsub-1\t18\t2\n")
@@ -139,3 +145,6 @@ def test_bids_gives_the_unit_of_age_the_codes_of_sex_and_each_sessions_values(tm
     (tmp_path / "sub-1/sub-1_sessions.tsv").write_text("session_id\tage\tahi\nses-b1\t730.5\t4\n")
     (tmp_path / "sessions.json").write_text('{"age": {"Units": "days"}}')
     assert scan(tmp_path)[["age", "sex", "ahi"]].fillna(-1).to_numpy().tolist() == [[1.5, "F", -1], [2, "F", 4]]
+    (tmp_path / "sessions.json").unlink()
+    (tmp_path / "sub-1/sub-1_sessions.tsv").write_text("session_id\tage\nses-b1\t24\n")
+    assert scan(tmp_path)["age"].tolist() == [1.5, 2]

@@ -43,14 +43,14 @@ def test_a_change_of_the_clocks_moves_nothing(tmp_path, season, layout):
         assert (hypnogram.stages.tolist(), hypnogram.start_time) == (STAGES, night.start_time)
 
 
-@pytest.mark.parametrize(("season", "message"), [("spring", "gone forward at 02:00"), ("autumn", "clocks went back")])
+@pytest.mark.parametrize(("season", "message"), [("spring", "gone forward"), ("autumn", "clocks went back")])
 def test_a_change_of_the_clocks_that_nothing_confirms_is_refused(tmp_path, season, message):
     text, night = across(season, "Time,Stage", "{start:%H:%M:%S},{stage}")
     with pytest.raises(InputError, match=message):
         read_hypnogram(write(tmp_path, text), night)
 
 
-FORWARD, BACK = "clocks may have gone forward at 02:00", "clocks (may have gone|went) back"
+FORWARD, BACK = "clocks may have gone forward", "clocks (may have gone|went) back"
 EVERY_EPOCH = "Time,Stage\n01:59:00,W\n01:59:30,W\n03:00:00,N2\n03:00:30,N2\n"
 RUNS = "Time,Duration,Stage\n01:00:00,4200,W\n03:10:00,600,N2\n"
 CHANGES_ONLY = "Time,Stage\n01:00:00,W\n01:30:00,N2\n03:30:00,R\n"

@@ -29,7 +29,8 @@ def is_domino(text: str) -> bool:
 
 
 def read_domino(text: str, request: Request) -> Entries:
-    source, numbers, spans, labels = request.source, [], [], []
+    source, spans, labels = request.source, [], []
+    numbers: list[int] = []
     for number, line in enumerate(split_lines(text, source), 1):
         line = _MILLISECONDS.sub(".", line[:_LONGEST_LINE].replace('"', "").rstrip())
         if _SETTING.match(line) or not _ANY_TIME.search(line):

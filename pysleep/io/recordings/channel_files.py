@@ -1,10 +1,10 @@
 """A night that is stored as one EDF for each channel, as ZMax headbands store it."""
 
 import re
+import sys
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +15,15 @@ from pysleep.files import list_folder, read_bytes
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.recordings.array_recording import by_position
 from pysleep.io.recordings.edf import Epochs, Signal, read_epochs, read_header
+from pysleep.io.recordings.gzipped import unpacked_start
 
 _START, _COUNT, _LABEL, _SECOND_LABEL = slice(168, 184), slice(252, 256), slice(256, 272), slice(272, 288)
+_TYPES = ("EEG", "EOG", "EMG", "ECG")
 
 
 class _Part(NamedTuple):
     path: Path
-    night: str  # what the file's name has before its channel's label
+    around: tuple[str, str]  # what the file's name has before and after its channel's label
     start: bytes
 
 
@@ -62,39 +64,46 @@ class ChannelFiles:
 
 def channel_files(path: Path) -> list[Path]:
     """The file, then any others of its night: named alike, each for its one channel, and started together."""
-    own, *others = _parts(path) or [_Part(path, "", b"")]
+    own, *others = _parts(path) or [_Part(path, ("", ""), b"")]
     return [path, *(part.path for part in others if part.start == own.start)]
 
 
 def night_path(path: Path) -> Path:
     """The path that a night would have as one plain file, from which its person and its annotations are found."""
-    if path.suffix.lower() == ".gz":
-        return path.with_suffix("")
-    parts = _parts(path)
-    return path.with_name((parts[0].night or path.absolute().parent.name) + path.suffix) if parts[1:] else path
+    plain, parts = _unpacked_name(path), _parts(path)
+    if not parts[1:]:
+        return plain
+    return plain.with_name(("_".join(filter(None, parts[0].around)) or path.absolute().parent.name) + plain.suffix)
+
+
+def _unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 def _parts(path: Path) -> list[_Part]:
     own = _as_part(path)
     if own is None:
         return []
-    names = list_folder(path.parent)
-    alike = takewhile(lambda name: name.startswith(own.night), names[bisect_left(names, own.night) :])
-    others = (_as_part(path.with_name(name)) for name in alike if name != path.name and name.endswith(path.suffix))
-    return [own, *(part for part in others if part and part.night == own.night)]
+    (before, after), names = own.around, list_folder(path.parent)
+    alike = names[bisect_left(names, before) : bisect_left(names, before + chr(sys.maxunicode))]
+    ending = after + path.name.removeprefix(_unpacked_name(path).stem)
+    others = [_as_part(path.with_name(name)) for name in alike if name.endswith(ending) and name != path.name]
+    return [own, *(part for part in others if part and part.around == own.around)]
 
 
 def _as_part(path: Path) -> _Part | None:
     """Every recording is asked this, so it looks at the header's bytes without parsing them all."""
-    if path.stem[-3:].isdigit():  # an id, as most names end in, and no label
-        return None
+    plain = _unpacked_name(path)
     try:
-        head = read_bytes(path, _SECOND_LABEL.stop)
+        head = (read_bytes if plain == path else unpacked_start)(path, _SECOND_LABEL.stop)
     except InputError:
         return None
     is_single = head[_COUNT].strip() == (b"2" if b"DF Annotations" in head[_SECOND_LABEL] else b"1")
     words = re.findall("[A-Za-z0-9]+", head[_LABEL].decode("latin-1"))
     if not is_single or "".join(words).isdigit() or not words or words[-1] == "Annotations":
         return None
-    named = re.fullmatch(r"(?:(.*?)[\W_]+)?" + r"[\W_]*".join(words) + r"\W*", path.stem, re.IGNORECASE)
-    return named and _Part(path, named[1] or "", head[_START])
+    label = r"[\W_]*".join(words)
+    if words[0].upper() in _TYPES and not "".join(words[1:]).isdigit() and words[1:]:  # `C3.edf` may hold `EEG C3`
+        label += "|" + r"[\W_]*".join(words[1:])
+    named = re.fullmatch(rf"(?:(.*?)[\W_]+)??(?:{label})(?:[\W_]+(.*))?", plain.stem, re.IGNORECASE)
+    return named and _Part(path, (named[1] or "", named[2] or ""), head[_START])

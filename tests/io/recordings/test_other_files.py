@@ -112,6 +112,37 @@ def test_a_gzipped_edf_is_the_edf(tmp_path):
         read_epochs(packed, {"C4-M1": 50})
 
 
+def test_a_plain_edfs_header_is_read_without_unpacking_its_samples(tmp_path):
+    plain = write_channel(tmp_path / "a.edf", "EEG", np.tile(WAVES[0], 20))
+    header, data = open_recording(plain).header, plain.read_bytes()
+    packed = pack(plain)
+    packed.write_bytes(packed.read_bytes()[:-8] + bytes(4) + packed.read_bytes()[-4:])  # a wrong sum shows at the end
+    assert open_recording(packed).header == header
+    assert read_events(packed).empty
+    with pytest.raises(InputError, match="CRC check failed"):
+        read_epochs(packed, {"EEG": None})
+    packed.write_bytes(gzip.compress(data[:99_999]) + gzip.compress(data[99_999:]))  # in blocks, as bgzip packs
+    assert open_recording(packed).header == header
+
+
+@pytest.mark.parametrize("name", ["{}.edf", "EEG {}.edf.gz", "EEG {}_p007.edf", "p007 EEG_{} raw.edf"])
+def test_channel_files_under_other_names(tmp_path, name):
+    for lead, wave in zip(("C3", "C4"), WAVES, strict=True):
+        path = write_channel(tmp_path / "p007" / name.format(lead).removesuffix(".gz"), f"EEG {lead}", wave)
+        if name.endswith(".gz"):
+            pack(path)
+    assert scan(tmp_path, channels={"eeg": "all"})[["subject", "eeg"]].to_numpy().tolist() == [
+        ["p007", "EEG C4, EEG C3"]
+    ]
+
+
+def test_another_night_in_an_unread_format_is_listed_beside_its_namesake(tmp_path):
+    write_night(tmp_path / "p1.edf")
+    for name in ("p1.cnt", "p1_features.mat", "p1_night2.cnt", "p2.rec.zip"):
+        (tmp_path / name).write_bytes(b"other")
+    assert set(by_file(scan(tmp_path).dropna(subset="problem"), "problem", tmp_path)) == {"p1_night2.cnt", "p2.rec.zip"}
+
+
 def test_a_headbands_folder_is_one_night(tmp_path):
     rng = np.random.default_rng(0)
     for person in ("anna", "bert"):
