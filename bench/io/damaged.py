@@ -20,7 +20,7 @@ from pysleep.errors import InputError
 from pysleep.hypnogram.reading import read_events, read_hypnogram
 from pysleep.io.recordings.edf import Header
 
-CAP_SECONDS, CAP_MEGABYTES = 20, 1500  # of CPU time and of peak memory
+CAP_SECONDS, CAP_MEGABYTES = 10, 1200  # of CPU time and of peak memory
 LINES, LETTERS = 499_000, 30_000_000
 NIGHT = Header((), 8 * 3600, time_of_day(22), date(2021, 10, 30))
 DOMINO, LOG = "Signal ID: a\nRate: 30 s\n", "23:00:00.00\tSTART RECORDING\n"

@@ -14,17 +14,18 @@ from pysleep.io.recordings.edf import Header
 # No file says where it was recorded. These cover Europe, North America, Australia and New Zealand.
 _ZONES = ("Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York", "Australia/Sydney", "Pacific/Auckland")
 _LAST_HOUR = 3  # of the night, at which any clock changes
+_LAST_DATE = datetime.date(9000, 1, 1)  # to which hours can still be added
 _SAME_END = 3 * EPOCH_SECONDS
 _LONGEST_STEP = 300  # seconds between rows that are close enough to show an hour going by twice
 
 
 def refuse_unseen_change(entries: Entries, shift: float, header: Header | None) -> None:
     """Refuse annotations that a change of the clocks may have moved, unless they show that there was none."""
-    recording = header_clock(header.start_time, header.start_date) if header else None
     if entries.clock is None or not entries.labels:
         return
+    recording = header_clock(header.start_time, header.start_date) if header else None
     start = entries.clock if recording is None or (is_placeholder(recording) and not entries.clock_only) else recording
-    # Seconds from the midnight before the start. In other files, only onset 0 was read off a clock.
+    # The times that were read off a clock, in seconds from the midnight before the start.
     began = seconds_of_day(start.time)
     onsets = began + shift + (entries.onsets if entries.clock.times_every_row else np.zeros(1))
     ends = onsets + (entries.durations if entries.clock.times_every_row else 0)
@@ -49,7 +50,7 @@ def _changes(dates: tuple[datetime.date, ...], hour: int) -> set[str]:
     """Whether this hour was skipped or repeated anywhere. Such an hour has two offsets from UTC."""
     changes = set()
     for date in dates if hour % 24 <= _LAST_HOUR else ():
-        midnight = datetime.datetime.combine(min(date, datetime.date(9000, 1, 1)), datetime.time())
+        midnight = datetime.datetime.combine(min(date, _LAST_DATE), datetime.time())
         for zone in map(ZoneInfo, _ZONES):
             time = midnight + datetime.timedelta(hours=hour)
             before, after = (zone.utcoffset(time.replace(fold=fold)) for fold in (0, 1))

@@ -12,6 +12,7 @@ from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, NO_DATE
 
 MAX_DAYS = 31
 MAX_ENTRIES = 500_000
+MAX_MEGABYTES = 32  # of a file that holds annotations alone
 PADDED_EPOCHS = 30  # the slack of a list that is known to start with its recording
 
 
@@ -25,7 +26,7 @@ class Clock:
 
     time: datetime.time
     dates: tuple[datetime.date, ...] = ()  # two where the day and the month could be either way round
-    times_every_row: bool = False  # and nothing, such as offsets or epoch numbers, shows if it was changed
+    times_every_row: bool = False  # with no offsets or epoch numbers to show whether it was changed
 
 
 @dataclass

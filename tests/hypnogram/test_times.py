@@ -123,7 +123,7 @@ def test_several_runs_in_one_table_are_refused(tmp_path, heading):
     "text",
     [
         "Run no.,onset,stage\n1,0,W\n2,0,N2\n1,30,W\n2,30,N2\n",
-        "session,onset,duration,stage\na,600,30,W\nb,0,30,N2\n",
+        "session,onset,duration,stage\na,600,30,W\na,630,30,W\nb,0,30,N2\n",
         "subject_id,stage\ns1,W\ns1,N1\ns2,W\n",
         "night,onset,duration,event\n1,10,10,Apnea\n1,600,10,Apnea\n2,20,10,Apnea\n",
         "onset,stage\n0,W\n90,N1\n300,N2\n0,W\n150,N1\n",
@@ -136,6 +136,7 @@ def test_runs_are_refused_though_their_stages_do_not_clash(tmp_path, text):
 
 def test_runs_may_be_parts_of_one_recording(tmp_path):
     assert words(read_hypnogram(write(tmp_path, "run,onset,stage\n1,0,W\n1,30,W\n2,60,N2\n"))) == "W W N2"
+    assert words(read_hypnogram(write(tmp_path, "Record,Stage\n1,W\n2,W\n3,N2\n"))) == "W W N2"
 
 
 def test_two_markers_at_one_time_are_a_conflict(tmp_path):

@@ -29,8 +29,9 @@ def test_events_lie_where_the_recording_has_them(tmp_path, name):
 
 
 def test_dominos_events_are_no_hypnogram_and_its_profile_may_be_a_workbook(tmp_path):
-    with pytest.raises(InputError, match="holds no sleep stages, only 'Hypopnea'"):
-        read_hypnogram(write(tmp_path, FLOW))
+    for name in ("Hypopnea", "Wake"):
+        with pytest.raises(InputError, match="holds no sleep stages, only events"):
+            read_hypnogram(write(tmp_path, FLOW.replace("Hypopnea", name)))
     book = openpyxl.Workbook()
     for line in EXPORTS["domino"].splitlines():
         book.active.append(line.split(";"))
@@ -88,6 +89,11 @@ def test_wscs_events_lie_beside_its_stages(tmp_path, rate):
     events, stages = write(tmp_path, "\n".join(rows), "a.sco.txt"), write(tmp_path, EXPORTS["wsc.stg.txt"], "a.stg.txt")
     expected = [[41, 22, "Obstructive apnea"], [67, 0, "LM"], [170, 9, "Desaturation"]]
     assert [read_events(path, NIGHT).to_numpy().tolist() for path in (events, stages)] == [expected] * 2
+
+
+def test_a_table_that_words_its_rows_as_wsc_does_is_a_table(tmp_path):
+    path = write(tmp_path, "Time,Event\n00:00:00,Start Recording\n00:00:00,Stage - W\n00:00:30,Stage - N2\n")
+    assert words(read_hypnogram(path, NIGHT)) == "W N2 ? ? ? ?"
 
 
 def test_wsc_logs_durations_inside_its_text(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pysleep.errors import InputError
 from pysleep.files import check_size, read_bytes, read_text, user_path
-from pysleep.hypnogram.entries import Entries, NoStagesError
+from pysleep.hypnogram.entries import MAX_MEGABYTES, Entries, NoStagesError
 from pysleep.hypnogram.formats.annotations import from_mne, is_embedded, read_embedded
 from pysleep.hypnogram.formats.domino import is_domino, read_domino
 from pysleep.hypnogram.formats.headless import read_headless, split_at_spaces
@@ -29,8 +29,6 @@ from pysleep.hypnogram.formats.xml_tree import parse_xml
 from pysleep.hypnogram.formats.yasa_object import from_yasa
 from pysleep.tables.rows import Rows, read_tables, split_rows
 from pysleep.tables.workbooks import is_workbook
-
-MAX_MEGABYTES = 32  # but a recording may hold annotations too
 
 _BY_ROOT = {
     "PSGAnnotation": read_nsrr,

@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from pysleep.errors import InputError
-from pysleep.hypnogram.entries import Entries, from_rows
+from pysleep.hypnogram.entries import Entries, NoStagesError, from_rows
 from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.formats.times import Column, clock_times
+from pysleep.hypnogram.staging import on_grid
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.tables.rows import split_lines, to_number
 
@@ -50,6 +51,8 @@ def read_domino(text: str, request: Request) -> Entries:
     starts, stops = (Column([span[part] or "" for span in spans], numbers, source) for part in (1, 2))
     if spans[0][2] or not (rate := _RATE.search(text[:2000])):
         onsets, durations, clock = clock_times(starts, stops if spans[0][2] else None)
+        if not request.events and not on_grid(durations, 0).all():
+            raise NoStagesError(f"{source}: holds no sleep stages, only events; the stages are in the sleep profile")
         return Entries(source, labels, onsets, durations, clock, clock_only=clock is not None)
     # A profile has a row for every epoch, so their order shows a change of the clocks.
     seconds = (to_number(rate[1]) or 0.0) * (60 if rate[2] else 1)

@@ -3,17 +3,23 @@
 import datetime
 import warnings
 from functools import partial
-from itertools import compress, pairwise
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from pysleep.errors import InputError, InputWarning
+from pysleep.errors import InputWarning
 from pysleep.hypnogram.classes import CLASS_NAMES, CLASS_SETS
-from pysleep.hypnogram.entries import Clock, Entries, NoStagesError, stage_list
+from pysleep.hypnogram.entries import Clock, Entries, stage_list
 from pysleep.hypnogram.exports import CLASSES_COLUMN, CLOCK_COLUMN, PROBABILITY_PREFIX
 from pysleep.hypnogram.formats.request import Request
 from pysleep.hypnogram.formats.sidecar_codes import name_codes
+from pysleep.hypnogram.formats.table_checks import (
+    refuse_event_list,
+    refuse_several_runs,
+    refuse_uneven_durations,
+    refuse_unnamed_times,
+)
 from pysleep.hypnogram.formats.table_columns import columns_for, header_rank, label_column, unit_seconds
 from pysleep.hypnogram.formats.times import Column, clock_times, parse_clock, parse_time
 from pysleep.hypnogram.formats.value_list import is_comment
@@ -55,15 +61,15 @@ def read_columns(header: list[str], columns: list[Column], request: Request) -> 
         columns = _without_untimed_events(columns, onset_columns[0], position, request)
         entries = _timed(header, columns, columns[position].cells, source)
     elif epoch_columns := columns_for("epoch", header):
-        _refuse_uneven_durations(header, columns)
+        refuse_uneven_durations(header, columns)
         entries = _numbered(columns[epoch_columns[0]], columns[position].cells, source)
     else:
-        _refuse_uneven_durations(header, columns)
-        _refuse_unnamed_times(columns[:position] + columns[position + 1 :])
+        refuse_uneven_durations(header, columns)
+        refuse_unnamed_times(columns[:position] + columns[position + 1 :])
         entries = stage_list(source, columns[position].cells)
-    _refuse_several_runs(entries, header, columns)
+    refuse_several_runs(entries, header, columns)
     if is_stage_column and not request.events:
-        _refuse_event_list(entries, header, columns)
+        refuse_event_list(entries, header, columns)
     entries.only_stages |= is_stage_column
 
     _add_export_details(entries, {column_key(heading): each for heading, each in zip(header, columns, strict=True)})
@@ -147,61 +153,6 @@ def _numbered(column: Column, labels: list[str], source: str) -> Entries:
     is_plain_list = np.array_equal(onsets, np.arange(len(onsets)) * EPOCH_SECONDS)
     durations = np.full(len(labels), float(EPOCH_SECONDS))
     return Entries(source, labels, onsets, durations, untimed=is_plain_list, only_stages=is_plain_list)
-
-
-def _refuse_uneven_durations(header: list[str], columns: list[Column]) -> None:
-    """With no onsets, each row is taken for one epoch. The last may be cut short by the recording's end."""
-    for position in columns_for("duration", header):
-        column = columns[position]
-        seconds = column.values(missing=np.nan) * unit_seconds(header[position], column.where)
-        excess = seconds - EPOCH_SECONDS
-        if (excess > 0.01).any() or (excess[:-1] < -0.01).any():
-            raise InputError(f"{column.where}: seems to hold times other than 30 s; add a column of starts, `onset`")
-
-
-def _refuse_unnamed_times(columns: list[Column]) -> None:
-    """Reading rows by position is wrong if a column under an unknown heading says when they are."""
-    for column in columns:
-        steps = np.diff(column.numbers_or_nan())
-        is_rising = (steps > 0).all() or (len(steps) > 8 and np.mean(steps > 0) > 0.75)  # it may start again
-        if (is_rising and ((steps > 1) | (steps < 0)).any()) or column.has_clock_times():
-            raise InputError(f"{column.where}: seems to hold times; call the column of starts `onset` or `epoch`")
-
-
-def _refuse_several_runs(entries: Entries, header: list[str], columns: list[Column]) -> None:
-    """A new run, night or person may share a table only as a later part of the same recording."""
-    has_times = columns_for("onset", header) or columns_for("epoch", header)
-    for column in (columns[position] for position in columns_for("run", header)):
-        rows = np.flatnonzero([not is_missing(cell) for cell in column.cells])
-        names = np.array(column.cells, dtype=object)[rows[entries.onsets[rows].argsort(kind="stable")]]
-        count, changes = len(set(names)), np.count_nonzero(names[1:] != names[:-1])
-        if count > 1 and (changes >= count or not has_times or names[0] != column.cells[rows[0]]):
-            raise InputError(f"{column.where}: holds several runs, nights or people; save each on its own")
-
-
-def _refuse_event_list(entries: Entries, header: list[str], columns: list[Column]) -> None:
-    """A list of events may give the stage in which each fell. That says nothing of the rest of the night."""
-    order = entries.onsets.argsort()
-    steps, durations = np.diff(entries.onsets[order]), entries.durations[order]
-    names = [set(columns[position].cells) for position in columns_for("event", header)]
-    is_named = any(not any(is_missing(name) or "stag" in name.lower() for name in each) for each in names)
-    if columns_for("onset", header) and np.median(durations) > 1:
-        is_whole = (durations + 0.5) % EPOCH_SECONDS < 1
-        touches = np.abs(steps - durations[:-1]) <= 1
-        is_sparse = np.mean(np.append(touches | (is_whole[:-1] & (not is_named)), is_whole[-1])) < 0.5
-    elif not steps.size:
-        is_sparse = False
-    elif is_named:
-        usual = np.median(steps)
-        is_sparse = not 0 < usual <= EPOCH_SECONDS + 1 or np.mean(np.abs(steps - usual) < 0.5) < 0.75
-    else:  # a list of changes repeats no stage, and one of epochs keeps to their grid
-        repeats = any(entries.labels[one] == entries.labels[other] for one, other in pairwise(order))
-        is_sparse = repeats and np.mean((steps > EPOCH_SECONDS + 1) & ((steps + 1) % 10 > 2)) > 0.5
-    if is_sparse:
-        raise NoStagesError(
-            f"{entries.source}: a list of events with the stage in which each fell, and not a hypnogram; "
-            "export the stage of every epoch"
-        )
 
 
 def _add_export_details(entries: Entries, columns: dict[str, Column]) -> None:

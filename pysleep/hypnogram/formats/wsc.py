@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pysleep.errors import InputError
 from pysleep.files import check_size, read_text
-from pysleep.hypnogram.entries import PADDED_EPOCHS, Entries, from_rows
+from pysleep.hypnogram.entries import MAX_MEGABYTES, PADDED_EPOCHS, Entries, from_rows
 from pysleep.hypnogram.formats.headless import read_headless
 from pysleep.hypnogram.formats.nsrr import nsrr_stage
 from pysleep.hypnogram.formats.request import Request
@@ -17,7 +17,6 @@ from pysleep.io.clock import DAY_SECONDS, EPOCH_SECONDS, seconds_of_day
 from pysleep.tables.rows import Rows, split_rows, to_number
 
 STAGES_ENDING, EVENTS_ENDING = ".stg.txt", ".sco.txt"
-MAX_MEGABYTES = 4
 
 _BY_HAND = re.compile(r"user\W?_?defined\W?_?stage", re.IGNORECASE)  # the column beside it is the program's
 _SCAN_RATES = (200, 256)  # events are counted at twice the recording's rate

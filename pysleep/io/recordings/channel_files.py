@@ -3,8 +3,9 @@
 import re
 import sys
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,10 +86,20 @@ def _parts(path: Path) -> list[_Part]:
     if own is None:
         return []
     (before, after), names = own.around, list_folder(path.parent)
-    alike = names[bisect_left(names, before) : bisect_left(names, before + chr(sys.maxunicode))]
     ending = after + path.name.removeprefix(_unpacked_name(path).stem)
-    others = [_as_part(path.with_name(name)) for name in alike if name.endswith(ending) and name != path.name]
+    # Going through every name for every file would take minutes in a large cohort.
+    alike = _starting(names, before) if before else [name[::-1] for name in _starting(_backwards(names), ending[::-1])]
+    others = [_as_part(path.with_name(name)) for name in sorted(alike) if name.endswith(ending) and name != path.name]
     return [own, *(part for part in others if part and part.around == own.around)]
+
+
+def _starting(names: Sequence[str], start: str) -> Sequence[str]:
+    return names[bisect_left(names, start) : bisect_left(names, start + chr(sys.maxunicode))]
+
+
+@lru_cache(maxsize=16)
+def _backwards(names: tuple[str, ...]) -> list[str]:
+    return sorted(name[::-1] for name in names)
 
 
 def _as_part(path: Path) -> _Part | None:
@@ -103,7 +114,7 @@ def _as_part(path: Path) -> _Part | None:
     if not is_single or "".join(words).isdigit() or not words or words[-1] == "Annotations":
         return None
     label = r"[\W_]*".join(words)
-    if words[0].upper() in _TYPES and not "".join(words[1:]).isdigit() and words[1:]:  # `C3.edf` may hold `EEG C3`
+    if words[0].upper() in _TYPES and words[1:] and not words[1].isdigit():  # `C3.edf` may hold `EEG C3`
         label += "|" + r"[\W_]*".join(words[1:])
     named = re.fullmatch(rf"(?:(.*?)[\W_]+)??(?:{label})(?:[\W_]+(.*))?", plain.stem, re.IGNORECASE)
     return named and _Part(path, (named[1] or "", named[2] or ""), head[_START])
