@@ -14,6 +14,7 @@ from tests.hypnogram.vendors import domino
 STAGES = np.repeat([0, 2, 3, 4], [20, 60, 60, 40]).tolist()
 # Ten minutes before the clocks change in Berlin, and the offsets before and after.
 CHANGES = {"spring": ("2021-03-28T01:50:00+01:00", 2), "autumn": ("2021-10-31T02:50:00+02:00", 1)}
+CHANGES |= {"Lord Howe's spring": ("2023-10-01T01:50:00+10:30", 11), "its autumn": ("2023-04-02T01:50:00+11:00", 10.5)}
 LAYOUTS = {
     "offsets": ("onset,duration,stage", "{start:%Y-%m-%dT%H:%M:%S%z},30,{stage}"),
     "offsets and ends": ("start,end,stage", "{start},{end},{stage}"),

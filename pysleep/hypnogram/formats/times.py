@@ -141,9 +141,13 @@ def clock_times(
 
 def _clock_changes(seconds: np.ndarray, epochs: np.ndarray) -> np.ndarray:
     """By how much the clocks change after each row: an hour that the count of epochs does not share."""
-    excess = np.diff(seconds) - np.diff(epochs) * EPOCH_SECONDS
-    is_change = np.abs(np.abs(excess) - HOUR_SECONDS) < EPOCH_SECONDS
-    return np.append(np.where(is_change, np.sign(excess) * HOUR_SECONDS, 0), 0)
+    elapsed = np.diff(epochs) * EPOCH_SECONDS
+    excess = np.diff(seconds) - elapsed
+    # Lord Howe Island's clocks move by half an hour at 02:00. At any other time, that is a pause.
+    passes_two = (2 * HOUR_SECONDS - seconds[:-1]) % DAY_SECONDS <= elapsed
+    size = np.where(passes_two & (np.abs(excess) < 0.75 * HOUR_SECONDS), HOUR_SECONDS / 2, HOUR_SECONDS)
+    is_change = np.abs(np.abs(excess) - size) < EPOCH_SECONDS
+    return np.append(np.where(is_change, np.sign(excess) * size, 0), 0)
 
 
 def _refuse_twelve_hour_clock(column: Column, seconds: np.ndarray) -> None:
