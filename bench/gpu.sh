@@ -25,7 +25,7 @@ stage_wheels() {
     rm -f "$WHEELS"/*.whl
     "$PYTHON" -m pip download --quiet --no-deps --only-binary=:all: --dest "$WHEELS" \
         --python-version "${GPU_PYTHON:-3.12}" --platform="manylinux"{2014,_2_28}"_${GPU_PROCESSOR:-x86_64}" \
-        defusedxml platformdirs pyedflib sleepecg pyyaml requests tqdm certifi idna urllib3
+        defusedxml platformdirs pyedflib sleepecg tzdata pyyaml requests tqdm certifi idna urllib3
 }
 
 stage_build() {

@@ -26,7 +26,7 @@ def cost(recipe, _):
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-        method, config = configure(recipe, "base", {"steps": 4, "compile": "never", "cuda_graphs": False})
+        method, config = configure(recipe, "base", {"steps": 4, "compile": "never"})
         network = method.untrained(config)
         batch = random_batch(network, 2, 16).map(lambda tensor: tensor.to(device))
         stepper, seconds = Stepper(network, config, device), []

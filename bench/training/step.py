@@ -28,9 +28,9 @@ H100_PEAK_SHARE_TARGET = 0.5
 GPU_BYTES_PER_RUN = 10e9  # while it compiles, on average over the headline's runs
 GPU_CANDIDATES = {
     "pysleep": {"compile": "always"},  # as in a long run
-    "pysleep, uncompiled": {"compile": "never"},  # as in a short one
-    "torch ops, compiled": {"backend": "torch", "compile": "always"},
-    "torch ops, eager": {"backend": "torch", "compile": "never", "cuda_graphs": False},
+    "pysleep with CUDA graphs": {"compile": "always", "cuda_graphs": True},
+    "torch ops with CUDA graphs": {"backend": "torch", "compile": "always", "cuda_graphs": True},
+    "torch ops, eager": {"backend": "torch", "compile": "never"},
 }
 
 
@@ -105,7 +105,7 @@ def against_targets(run, speed, gflops, peak):
             f"{target} epochs a GFLOP": verdict(speed / gflops >= target),
             f"{CPU_BYTES_TARGET / 1e9} GB": verdict(peak < CPU_BYTES_TARGET),
         }
-    if run.device.type == "cpu" or run.candidate != "pysleep":
+    if run.device.type == "cpu" or not run.candidate.startswith("pysleep"):
         return {}
     if run.recipe == "sleep2vec":
         share = speed * sleep2vec_flops_per_epoch() / 1e9 / gflops
@@ -126,7 +126,7 @@ def report(runs, at_once, path):
             figures = {"epochs_per_second": round(speed), "peak_gb": round(peak / 1e9, 1), "gflops": round(gflops)}
             figures |= against_targets(run, *outcome)
         name = f"{run.recipe} {run.size}, {run.candidate}"
-        print(f"{name:40}", "; ".join(f"{key}: {value}" for key, value in figures.items()), flush=True)
+        print(f"{name:45}", "; ".join(f"{key}: {value}" for key, value in figures.items()), flush=True)
         record(path, name, figures)
     return finished
 

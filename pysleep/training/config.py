@@ -49,7 +49,7 @@ class TrainingConfig:
     seed: Whole = 0
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     compile: Literal["auto", "always", "never"] = "auto"
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
     log_every: Count = 10
     validations: Count = 10
     checkpoint_minutes: Weight = 10.0

@@ -18,7 +18,7 @@ from tests.recipes.batches import random_batch, tiny_network
 
 every_recipe = pytest.mark.parametrize("recipe", RECIPES)
 MODALITIES = ["eeg", "eog", "resp"]
-RUN = {"steps": 3, "batch_size": 2, "cuda_graphs": False}
+RUN = {"steps": 3, "batch_size": 2}
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +187,7 @@ class TestInEachPrecision:
 
 @pytest.mark.parametrize(("steps_to_go", "compiles"), [(300, False), (10**9, True)])
 def test_only_a_long_run_is_compiled(gpu, steps_to_go, compiles):
-    network = tiny_network("hybrid", MODALITIES, steps=steps_to_go, cuda_graphs=False)
+    network = tiny_network("hybrid", MODALITIES, steps=steps_to_go)
     stepper = Stepper(network, network.config, GPU)
     stepper(0, iter([random_batch(network).map(partial(torch.Tensor.to, device=GPU))]))
     assert stepper.blocks.compiled == compiles
