@@ -41,7 +41,9 @@ class Night:
 
     def person_keys(self) -> list[str]:
         own = self.name.person
-        if self.subject.endswith(f":{own}"):
+        if self.is_guess and self.name.stated:  # the guess may be someone else, whose row this night must not get
+            people = [self.name.stated]
+        elif self.subject.endswith(f":{own}"):
             people = [self.subject, own]
         else:  # a guess may be another person's id, taken from a copy of one recording
             people = [own, self.subject] if self.is_guess else [self.subject]

@@ -3,10 +3,10 @@
 import re
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pysleep.cohort.name_parts import FILLER, GROUP, NIGHT, OCCASION, PERSON, YEAR, people_in
+from pysleep.cohort.name_parts import DAY, FILLER, GROUP, MONTH, NIGHT, OCCASION, PERSON, USUAL_NIGHTS, YEAR, people_in
 from pysleep.errors import InputError, InputWarning
 
 # Cohorts whose ids hold across all their folders: name, and a pattern for the start of the file name.
@@ -27,11 +27,10 @@ _COHORTS = tuple(
     )
 )
 
-_MONTH, _DAY = r"(?:0[1-9]|1[0-2])", r"[0-3]\d"
 # Bare digits are a date only with the year first: more patient numbers would pass for one otherwise.
 _DATE = (
-    rf"(?:{YEAR}[-_.]?{_MONTH}[-_.]?{_DAY}|{_DAY}[-_.]{_DAY}[-_.]{YEAR}|{_DAY}\.{_MONTH}\.\d\d"
-    rf"|{_DAY}-?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-?{YEAR})"
+    rf"(?:{YEAR}[-_.]?{MONTH}[-_.]?{DAY}|{DAY}[-_.]{DAY}[-_.]{YEAR}|{DAY}\.{MONTH}\.\d\d"
+    rf"|{DAY}-?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-?{YEAR})"
     r"(?:[-_ T]?\d\d[-_.h]?\d\d(?:[-_.m]?\d\d)?)?"
 )
 _BOUNDED = r"(?<![a-z0-9])(?:{})(?![a-z0-9])"
@@ -46,7 +45,7 @@ _VISIT = re.compile(
 )
 _FILLERS = re.compile(_BOUNDED.format(FILLER), re.IGNORECASE)
 _STRUCTURE = re.compile(
-    rf"[-_ ]*|(?:[nvt]|psg)\d|{YEAR}(?:[-_]{_MONTH})?|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files"
+    rf"[-_ ]*|(?:[nvt]|psg)\d|{YEAR}(?:[-_]{MONTH})?|ses-\w+|shhs\d|train(?:ing)?|test|val(?:idation)?|files"
     rf"|{NIGHT}s",
     re.IGNORECASE,
 )
@@ -55,8 +54,6 @@ _PERSON = re.compile(rf"{PERSON}[-_ ]?\d+", re.I)
 _BIDS = re.compile(r"(sub-[a-z0-9]+)(?:_ses-([a-z0-9]+))?(?:_[a-z]+-[a-z0-9+]+)*_(?:i?eeg|psg|emg)", re.IGNORECASE)
 
 MORE_PEOPLE = "If the file names hold more people than `scan` saw, say where with subject_pattern=."
-# More nights than this under one guess are worth a look.
-_USUAL_NIGHTS = 4
 
 
 @dataclass(frozen=True)
@@ -65,6 +62,7 @@ class Name:
     site: str
     visit: str | None = None
     cohort: str | None = None
+    stated: str | None = None  # what the name says, where it was joined to another `person` to be safe
 
 
 def read_names(paths: list[Path], root: Path, tell: bool) -> list[Name]:
@@ -73,14 +71,15 @@ def read_names(paths: list[Path], root: Path, tell: bool) -> list[Name]:
     parts = {row: _naming_parts(path, root) for row, path in enumerate(paths) if row not in known}
     known |= {row: _name(paths[row], root, paths[row].stem) for row in parts if not parts[row][0]}
     parts = {row: own for row, own in parts.items() if own[0]}
-    people = people_in([text for text, _ in parts.values()], [folder for _, folder in parts.values()])
-    nights = Counter(person for person, _ in dict.fromkeys(zip(people, parts.values(), strict=True)))
-    if tell and (doubtful := [person for person, count in nights.items() if count > _USUAL_NIGHTS]):
+    people = people_in([text for text, _ in parts.values()], [folders for _, folders in parts.values()])
+    nights = Counter(first for (_, first), _ in dict.fromkeys(zip(people, parts.values(), strict=True)))
+    if tell and (doubtful := [person for person, count in nights.items() if count > USUAL_NIGHTS]):
         message = f"{nights[doubtful[0]]} recordings may all be of {doubtful[0]!r}, and stay together. {MORE_PEOPLE}"
         warnings.warn(message, InputWarning, stacklevel=4)
-    for (row, (text, _)), person in zip(parts.items(), people, strict=True):
+    for (row, (text, _)), (person, first) in zip(parts.items(), people, strict=True):
         count = re.fullmatch(r"[-_ .]?(\d\d?)", text[len(person) :])
-        known[row] = _name(paths[row], root, person, count and count[1])
+        name = _name(paths[row], root, person, count and count[1])
+        known[row] = name if first == person else replace(name, person=first, stated=person)
     return [known[row] for row in range(len(paths))]
 
 
@@ -133,24 +132,25 @@ def _by_layout(path: Path, root: Path) -> Name | None:
     return None
 
 
-def _naming_parts(path: Path, root: Path) -> tuple[str, str | None]:
-    """The text, if any, that names the person, less dates and words for nights; and a folder that may be theirs."""
+def _naming_parts(path: Path, root: Path) -> tuple[str, tuple[str, ...]]:
+    """The text, if any, that names the person, less dates and words for nights; and folders that may be theirs."""
     stem, folders = path.stem, _folders(path, root)
     rest = _tidy(_FILLERS.sub("", _VISIT.sub("", stem)))
     # The folder scanned may be one person's, unless the files in it name their own.
     for folder in reversed(folders[-2:] or ([] if _PERSON.match(rest) else [root.name])):
         if _PERSON.fullmatch(folder) or re.fullmatch(r"sub-[a-zA-Z0-9]+", folder):
-            return folder, None
-    nearest = folders[-1] if folders and not _SITE.fullmatch(re.split("[-_ ]", folders[-1])[0]) else None
+            return folder, ()
+    own = tuple(folder for folder in folders if not _SITE.fullmatch(re.split("[-_ ]", folder)[0]))
+    nearest = own[-1] if own and own[-1] == folders[-1] else None
     is_in_numbered_folder = nearest and re.fullmatch(r"[a-z]*[-_ ]?\d{2,}", nearest, re.IGNORECASE)
     is_count = re.fullmatch(rf"{FILLER}\d" + (r"|[a-z]*[-_ ]?\d|\D+" if is_in_numbered_folder else ""), rest, re.I)
     if not rest or is_count:  # night1.edf, psg.edf or S01/2.edf: only a folder can name the person
-        return nearest or "", None
+        return nearest or "", own[:-1]
     if _SITE.fullmatch(rest):
-        return "", None
+        return "", ()
     # In rec_001 the first word is a part of the id.
     lead = re.match(rf"{FILLER}[-_ .]+", stem, re.IGNORECASE)
-    return (lead[0] if lead and rest.isdigit() else "") + rest, nearest
+    return (lead[0] if lead and rest.isdigit() else "") + rest, own
 
 
 def _tidy(text: str) -> str:

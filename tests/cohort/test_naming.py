@@ -13,7 +13,14 @@ from tests.cohort.mock_folders import write_folder
 
 NAMES = ["anna", "ben", "carla", "dmitri", "eve", "jo", "Søren", "hana", "ivo", "kai"]
 # Either part may be the person, so all stay together, and a split asks for a pattern.
-AMBIGUOUS = ("{state}_{name}", "{name}/{state}", "{name}/{night:03}", "dreams_{name}_{night}")
+AMBIGUOUS = (
+    "{state}_{name}",
+    "{name}/{state}",
+    "{name}/{night:03}",
+    "dreams_{name}_{night}",
+    "{state}_{id:03}",
+    "{name}/{state}/eeg",
+)
 ROOT = Path("/cohort")
 
 
@@ -33,14 +40,23 @@ def people(stems):
         "{state}_{name}", "{id}_{night}", "{id:02}_{state}", "{id:03}.{night}", "site1_{id:02}_{night}",
         "{name}/{name}_{night}", "{name}/{night}", "{name}/{night:03}", "{name}/{state}", "{name}/A{id}{night}77",
         "{state}/{name}", "{state}/S{id:02}", "S{id:02}/{date}", "2023_S{id:02}_{night}",
+        "{name}{date}", "{name}{night:03}", "{name}{AB}", "{name}{State}", "{initials}{night:02}", "{initials}{date}",
+        "{date}{name}", "{date}_{id:03}", "{date}_2230_{name}", "N{night}_S{id:02}", "V{night}_{id:03}",
+        "{night}_{id:03}", "exp{night}_S{id:02}", "{state}_{id:03}", "rec{id}{night}0_S{id:02}", "lab_{id:03}_{night}",
+        "{name}/{date}/data", "{name}/{state}/eeg", "S{id:02}/{state}/{id}0{night}", "{name}_{code}", "S{id:02}_{code}",
+        "202{night}_{name}", "{id:03}_V{night:02}", "20{id:02}_{night}", "subject_{letter}_{night}",
     ],
 )  # fmt: skip
 def test_two_nights_each(form, count):
     stems = [
-        form.format(name=name, id=id, night=night, ab=ab, state=state, date=f"230{night}{id + 10}")
+        form.format(
+            name=name, initials=name[:2].upper(), letter=chr(64 + id), id=id, night=night, ab=ab, AB=ab.upper(),
+            state=state, State=state.title(), date=f"230{night}{id + 10}",
+            code=uuid.uuid5(uuid.NAMESPACE_OID, name + ab),
+        )
         for id, name in enumerate(NAMES[:count], 1)
         for night, ab, state in ((1, "a", "rested"), (2, "b", "deprived"))
-    ]
+    ]  # fmt: skip
     found = people(stems)
     assert found[::2] == found[1::2]
     assert len(set(found)) in ((count, 1) if form in AMBIGUOUS else (count,))
@@ -69,17 +85,35 @@ def test_only_one_person_has_numbered_nights():
     assert people(["anna_01", "anna_02", "ben", "carla"]) == ["anna", "anna", "ben", "carla"]
 
 
-def test_large_sites_and_many_nights():
-    assert len(set(people([f"{site}_{n:02}" for site in ("boston", "paris") for n in range(20)]))) == 40
-    assert len(set(people([f"S{id:02}_{night:02}" for id in range(3) for night in range(30)]))) == 3
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    "form",
+    ["{name}_{night:02}", "{name}{night}", "{name}_2301{night:02}", "{name}_smith_{night}", "S{id:02}_{night:03}"],
+)
+def test_a_month_of_nights_each(form, count):
+    found = people([form.format(name=NAMES[id], id=id, night=night) for id in range(count) for night in range(1, 31)])
+    assert all(len(set(found[start : start + 30])) == 1 for start in range(0, len(found), 30))
+
+
+@pytest.mark.parametrize("form", ["S{id:02}_2301{day:02}", "{name}_2301{day:02}", "2301{day:02}/S{id:02}"])
+def test_sleeping_on_the_same_date_joins_nobody(form):
+    stems = [form.format(name=name, id=id, day=id + night) for id, name in enumerate(NAMES, 1) for night in (0, 1)]
+    assert len(set(people(stems))) == len(NAMES)
+
+
+def test_people_joined_to_be_safe_keep_their_own_rows_of_a_sheet(tmp_path):
+    write_folder(tmp_path, *(f"{name}_{night:02}.edf" for name in NAMES[:3] for night in range(5)))
+    with pytest.warns(InputWarning):
+        nights = scan(tmp_path, metadata=pd.DataFrame({"subject": ["anna", "ben"], "age": [30, 60]}))
+    assert nights["age"].fillna(0).tolist() == [30] * 5 + [60] * 5 + [0] * 5
 
 
 def test_a_doubtful_guess_stays_together_until_a_pattern_settles_it(tmp_path):
     write_folder(tmp_path, *(f"{site}{n}.edf" for site in ("boston", "paris") for n in range(5)))
-    with pytest.warns(InputWarning, match="5 recordings may all be of 'boston'.*subject_pattern="):
+    with pytest.warns(InputWarning, match="10 recordings may all be of 'boston'.*subject_pattern="):
         nights = scan(tmp_path)
     with pytest.raises(InputError, match="subject_pattern="):
-        split(nights[:5])
+        split(nights)
     for data in (nights, tmp_path):
         assert list(scan(data, subject_pattern=r"(\w+)\.edf")["subject"][4:6]) == ["boston4", "paris0"]
 

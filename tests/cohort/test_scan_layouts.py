@@ -108,7 +108,7 @@ def test_two_nights_of_one_person(tmp_path, pair):
         "night1 night2", "n1 n2", "p1 p11", "site1_01 site1_02", "psg_001 psg_002", "study2020_1 study2020_2",
         "patient_1 patient_2", "site1_n1 site1_n2", "01-03-0001 01-03-0002", "2021-03-04 2021-03-05", "p01_n1 p02_n1",
         "hosp01_01 hosp01_02", "2019_smith 2019_jones", "site01/1 site01/2",
-        "sim_night_001 sim_night_002", "PSG1 PSG2", "lab_psg1 lab_psg2", "boston_psg_01 boston_psg_02",
+        "sim_night_001 sim_night_002", "PSG1 PSG2", "lab_psg1 lab_psg2", "boston_psg_001 boston_psg_002",
         "NCT01234_001 NCT01234_002", "1001-003 1001-004", "12345_01 12346_01",
     ],
 )  # fmt: skip
