@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pysleep.cache_folder import cached_in
 from pysleep.cohort.scan import scan
 from pysleep.data.cache import Prepared, prepare_cache
 from pysleep.devices import Device, pick_device
@@ -93,11 +94,11 @@ def pretrain(
     if initial:
         require_same_inputs(initial.network, inputs)
 
-    with progress_shown(progress):
+    with progress_shown(progress), cached_in(cache):
         read = [replace(each, quality="none") for each in inputs] if is_unjudged else inputs
         prepared = replace(_prepare_for(data, method, read, modalities, cache), modalities=inputs)
-    run = Pretraining(prepared, method, chosen, given, device, initial.network if initial else None)
-    seen = (initial.subjects if initial else SeenSubjects()).including(run.training_nights)
+        run = Pretraining(prepared, method, chosen, given, device, initial.network if initial else None)
+        seen = (initial.subjects if initial else SeenSubjects()).including(run.training_nights)
     identity: dict[str, Any] = {"recipe": method.name, "class": method.__name__, "cohort": run.cohort_digest()}
     identity |= {"modalities": [asdict(each) for each in inputs], **asdict(run.config)}
     identity["initial_model"] = initial and weights_digest(initial.network)

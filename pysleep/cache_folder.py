@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from pysleep.errors import InputError
 from pysleep.files import user_path
 
 _OWN_FILE = re.compile(r"[0-9a-f]{32}\.(night|partial|lock|landmarks)")
+_CHOSEN: ContextVar[str | os.PathLike[str] | None] = ContextVar("chosen", default=None)
 
 
 class CacheInfo(NamedTuple):
@@ -27,8 +30,18 @@ class CacheInfo(NamedTuple):
 
 def cache_folder(cache: str | os.PathLike[str] | None = None) -> Path:
     """A folder of our own inside the one named, which may be shared or hold other things."""
-    root = cache or os.environ.get("PYSLEEP_CACHE") or user_cache_dir("pysleep")
+    root = cache or _CHOSEN.get() or os.environ.get("PYSLEEP_CACHE") or user_cache_dir("pysleep")
     return user_path(root).absolute() / "pysleep-nights"
+
+
+@contextmanager
+def cached_in(cache: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Inside this block, `cache` is the default, however deep the work that keeps something."""
+    token = _CHOSEN.set(cache or _CHOSEN.get())
+    try:
+        yield
+    finally:
+        _CHOSEN.reset(token)
 
 
 def make_room(folder: Path, needed: int) -> None:

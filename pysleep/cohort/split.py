@@ -1,11 +1,13 @@
 """Splitting a cohort so that no person is on both sides."""
 
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pysleep.cache_folder import cached_in
 from pysleep.cohort.folds import dealing_order, evenly_spaced
 from pysleep.cohort.metadata import find_column
 from pysleep.cohort.naming import MORE_PEOPLE
@@ -15,18 +17,20 @@ from pysleep.errors import InputError
 
 
 def split(
-    nights: Any, test_size: float = 0.2, seed: int = 0, stratify: str | None = None
+    nights: Any, test_size: float = 0.2, seed: int = 0, stratify: str | None = None, cache: str | Path | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Split a cohort into training and test nights, by subject.
 
     `test_size` is a fraction of the subjects, or their number. `stratify` names a column, such as a diagnosis or
-    `site`, whose values both sides should share in proportion. The order of the rows plays no part.
+    `site`, whose values both sides should share in proportion. The order of the rows plays no part. `cache` is where
+    a large cohort's landmarks are kept, which show copies of a night.
     """
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed is {seed!r}; give a whole number from 0 up")
     is_plain_table = isinstance(nights, pd.DataFrame) and "subject" in nights and "path" not in nights
     nights = nights if is_plain_table else scan(nights)
-    groups = subject_groups(nights)
+    with cached_in(cache):
+        groups = subject_groups(nights)
     # Subjects with no usable night do not count, or they could make up a whole side.
     usable = nights["problem"].isna().to_numpy() if "problem" in nights else np.ones(len(nights), bool)
     counted = usable | ~usable.any()

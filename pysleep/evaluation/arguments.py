@@ -10,6 +10,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, get_type_hints
 
 import numpy as np
 
+from pysleep.cache_folder import cached_in
 from pysleep.devices import Device
 from pysleep.errors import InputError
 from pysleep.evaluation.report.report import Report
@@ -129,7 +130,7 @@ def takes(
         def verb(*positional: _Parameters.args, **named: _Parameters.kwargs) -> Report:
             refuse_unknown_settings(named, signature.parameters)
             given = arguments(*positional, **named)
-            with progress_shown(given.progress):
+            with progress_shown(given.progress), cached_in(given.cache):
                 return run(given)
 
         parameters = [each.replace(annotation=hints[name]) for name, each in signature.parameters.items()]

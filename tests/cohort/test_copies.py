@@ -94,6 +94,18 @@ def test_a_large_cohort_is_read_whole_by_its_first_split_and_never_again(three, 
     assert not list(tmp_path.rglob("*.landmarks"))
 
 
+def test_landmarks_are_kept_only_in_the_cache_that_was_named(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("PYSLEEP_CACHE", str(tmp_path / "default"))
+    monkeypatch.setattr(landmark_store, "_QUICK_SAMPLES", 0)
+    nights = scan(pysleep.simulate(tmp_path / "psg", people=3, hours=0.5))
+    pysleep.split(nights, cache=tmp_path / "a")
+    capfd.readouterr()
+    model = pysleep.pretrain(nights, size="tiny", modalities="EEG", steps=1, cache=tmp_path / "b", progress=False)
+    assert "copies" not in capfd.readouterr().err
+    pysleep.probe(model, nights, "age", folds=3, baselines=False, cache=tmp_path / "c")
+    assert {file.parent.parent.name for file in tmp_path.rglob("*.landmarks")} == {"a", "b", "c"}
+
+
 def test_a_model_knows_its_nights_under_other_ids_and_after_changes(three, tmp_path):
     short = scan(export(tmp_path / "short.edf", night(2)[: 120 * RATE]))
     seen = SeenSubjects.from_json(SeenSubjects().including(pd.concat([three[:1], short])).to_json())
