@@ -17,7 +17,9 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from pysleep.errors import CollapseWarning as CollapseWarning
     from pysleep.errors import InputError as InputError
     from pysleep.errors import InputWarning as InputWarning
+    from pysleep.errors import LostSignalWarning as LostSignalWarning
     from pysleep.errors import SkippedNightWarning as SkippedNightWarning
+    from pysleep.errors import UnfamiliarWarning as UnfamiliarWarning
     from pysleep.evaluation.finetune import finetune as finetune
     from pysleep.evaluation.probe import probe as probe
     from pysleep.evaluation.report.report import Report as Report
@@ -64,6 +66,8 @@ _HOMES = {
     "InputError": "errors",
     "InputWarning": "errors",
     "SkippedNightWarning": "errors",
+    "LostSignalWarning": "errors",
+    "UnfamiliarWarning": "errors",
     "Channel": "io.recordings.edf",
     "Signal": "io.recordings.edf",
     "read_annotations": "io.recordings.edf",

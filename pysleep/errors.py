@@ -15,3 +15,11 @@ class SkippedNightWarning(InputWarning):
 
 class CollapseWarning(UserWarning):
     """Every epoch has come to look alike to an encoder."""
+
+
+class LostSignalWarning(InputWarning):
+    """A signal that the model reads was absent or unusable, and the result goes without it."""
+
+
+class UnfamiliarWarning(InputWarning):
+    """A recording is far from those that the head was fitted on, so its result may be wrong however confident."""

@@ -26,7 +26,7 @@ _NINE: dict[str, dict[str, Any]] = _FAST | {
 def migrate_model(description: dict[str, Any]) -> dict[str, Any]:
     known = _modalities(description["recipe"], description["config"])
     modalities = [known[name] for name in description["modalities"]]
-    return description | {"class": _CLASSES[description["recipe"]], "modalities": modalities}
+    return description | {"class": _CLASSES[description["recipe"]], "modalities": modalities, "provenance": None}
 
 
 def migrate_run(identity: dict[str, Any]) -> dict[str, Any]:

@@ -104,7 +104,7 @@ def test_every_command_has_examples_and_json(run, name):
         ("scna psg", "'scan'"),
         ("scan", "DATA"),
         ("scan missing", "missing: no such file"),
-        ("scan .", "no EDF"),
+        ("scan .", "no recording"),
         ("scan . --channels eeg", "SOURCE=LABEL"),
         ("scan . --out nights.xlsx", ".csv or .tsv"),
         ("split . --test-size half", "--test-size"),

@@ -176,15 +176,17 @@ def _evaluate(verb: Callable[..., Any], given: dict[str, Any]) -> None:
         **{name: given[name] for name in ("precision", "device", "cache")},
     )
 
-    # Saving comes first, so that a closed pipe loses nothing.
-    if save_model:
-        report.model.save(save_model, overwrite)
-        remark(f"Saved the model in {save_model}")
-    if out:
-        remark(f"Saved the report as {report.save(out, overwrite, given['figures'])}")
-    if predictions:
-        remark(f"Saved the predictions as {write_table(report.predictions, predictions, overwrite)}")
-    show_result(given["json"], report.to_dict(), report)
+    # Saving comes first, so that a closed pipe loses nothing. A full disk must not lose the report either.
+    try:
+        if save_model:
+            report.model.save(save_model, overwrite)
+            remark(f"Saved the model in {save_model}")
+        if out:
+            remark(f"Saved the report as {report.save(out, overwrite, given['figures'])}")
+        if predictions:
+            remark(f"Saved the predictions as {write_table(report.predictions, predictions, overwrite)}")
+    finally:
+        show_result(given["json"], report.to_dict(), report)
 
 
 def _targets(names: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -19,7 +19,7 @@ from pysleep.cohort.repairs import tell_repairs
 from pysleep.cohort.scan import row_overrides
 from pysleep.cohort.workers import in_workers
 from pysleep.data.cache_entry import Entry, Outcome, Reading, describe, fill, find_entry
-from pysleep.data.night_file import Summary, map_night, night_bytes
+from pysleep.data.night_file import Summary, map_night, night_bytes, read_summary
 from pysleep.data.normaliser import Track
 from pysleep.errors import InputError, SkippedNightWarning
 from pysleep.io.channels.montage import choice_names
@@ -46,12 +46,24 @@ class Prepared:
     leads: dict[str, int]  # per signal, the most leads that a night has
     keys: list[str]  # each night's content key, which survives moving the recording or the cache
     folder: Path
-    files: list[str]
+    entries: list[Entry]
+    _checked: set[int] = field(default_factory=set)
+
+    @property
+    def files(self) -> list[str]:
+        return [entry.file for entry in self.entries]
+
+    def read(self, night: int) -> dict[str, Track]:
+        """`open`, for those who read it all. The first time, it is checked and if damaged is filled again."""
+        if night not in self._checked and not read_summary(self.entries[night].file, thorough=True):
+            fill(self.entries[night], wait=True, threads=None)
+        self._checked.add(night)
+        return self.open(night)
 
     def open(self, night: int) -> dict[str, Track]:
         """The night's signals, memory-mapped and read-only. Its file is open for as long as they are kept."""
         try:
-            summary, tracks = map_night(self.files[night])
+            summary, tracks = map_night(self.entries[night].file)
             if summary.key == self.keys[night]:
                 return tracks
         except (FileNotFoundError, ValueError):
@@ -86,12 +98,12 @@ def prepare_cache(
     folder, modalities = cache_folder(cache), as_modalities(rates)
     signals = signals_of(modalities)
     found: dict[int, Summary | str] = {}  # by row: a cached night, or its problem
-    files, missing = {}, {}
+    entries, missing = {}, {}
     for row, entry in enumerate(_entries(nights, modalities, folder)):
         if isinstance(entry, str):
             found[row] = entry
             continue
-        files[row] = entry.file
+        entries[row] = entry
         if summary := entry.current():
             found[row] = summary
         else:
@@ -121,7 +133,7 @@ def prepare_cache(
         leads={name: max(night.leads.get(name, 0) for night in good.values()) for name in signals},
         keys=[night.key for night in good.values()],
         folder=folder,
-        files=[files[row] for row in good],
+        entries=[entries[row] for row in good],
     )
 
 

@@ -21,7 +21,7 @@ from pysleep.io.recordings.opening import in_memory, open_recording, source_file
 from pysleep.io.signals import read_signals
 
 # Raise this with any change to the file layout, or to the values that a recording gives.
-VERSION = 3
+VERSION = 4
 _HASHED_FRAMES = 2**18
 
 
@@ -45,8 +45,8 @@ class Entry(NamedTuple):
     file: str
     stamp: str
 
-    def current(self) -> Summary | None:
-        summary = read_summary(self.file)
+    def current(self, thorough: bool = False) -> Summary | None:
+        summary = read_summary(self.file, thorough)
         return summary if summary and summary.stamp == self.stamp else None
 
 
@@ -72,7 +72,7 @@ def fill(entry: Entry, wait: bool, threads: int | None) -> Outcome:
         warnings.simplefilter("always")
         try:
             with FileLock(file.with_suffix(".lock"), timeout=-1 if wait else 0, mode=0o600):
-                result: Summary | str | None = entry.current() or _read_and_write(entry, threads)
+                result: Summary | str | None = entry.current(thorough=True) or _read_and_write(entry, threads)
         except Timeout:
             result = None
         except OSError as error:

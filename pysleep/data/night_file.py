@@ -5,6 +5,7 @@ import json
 import math
 import mmap
 import os
+import time
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,7 +33,8 @@ class Summary(NamedTuple):
 def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
     """Write beside `path`, then rename, so that nobody sees half a night. The caller holds the night's lock."""
     partial = path.with_suffix(".partial")
-    digest, signals = hashlib.blake2b(digest_size=16), {}
+    digest, signals, checksum = hashlib.blake2b(digest_size=16), {}, 0
+    written = (int(time.time()) // 2 - 1) * 2  # in the past, and exact on any file system
     try:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.seek(_HEADER_BYTES + _HEADER_BYTES_A_TRACK * len(tracks))
@@ -42,30 +44,39 @@ def write_night(path: Path, tracks: Mapping[str, Track], stamp: str) -> Summary:
                 offsets = []
                 for array in (to_half(track.samples), statistics, track.valid):
                     offsets.append(file.tell())
-                    file.write(np.ascontiguousarray(array).data)
-                    file.write(bytes(-array.nbytes % _ALIGNMENT))
+                    for data in (np.ascontiguousarray(array).data, bytes(-array.nbytes % _ALIGNMENT)):
+                        file.write(data)
+                        checksum = zlib.crc32(data, checksum)
                 signals[name] = [track.samples.shape[1], track.scale, track.level, offsets]
             leads = {signal: leads_in(tracks, signal) for signal in map(signal_of, tracks)}
             usable = {signal: int(any_valid(map(tracks.__getitem__, names)).sum()) for signal, names in leads.items()}
             counts = {signal: len(names) for signal, names in leads.items()}
             summary = Summary(stamp, digest.hexdigest(), len(track.valid), usable, counts)
-            header = json.dumps({"summary": summary, "bytes": file.tell(), "signals": signals}).encode()
+            notes = {"bytes": file.tell(), "checksum": checksum, "written": written}
+            header = json.dumps({"summary": summary, "signals": signals, **notes}).encode()
             # Were the header to reach the disk first, a power cut could leave a whole-looking night of zeros.
             file.flush()
             os.fsync(file.fileno())
             file.seek(0)
             file.write(b"%b\n%d\n" % (header, zlib.crc32(header)))
+        os.utime(partial, (written, written))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     return summary
 
 
-def read_summary(path: str | Path) -> Summary | None:
-    """None if the night is absent or damaged."""
+def read_summary(path: str | Path, thorough: bool = False) -> Summary | None:
+    """None if the night is absent or damaged. A large cohort takes too long to read through, so the arrays are
+    checked only if `thorough`, or if anything has written to the file since."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123 (Path objects double a warm cohort's time)
-            return Summary(*_read_header(file)["summary"])
+            header = _read_header(file)
+            if thorough or os.fstat(file.fileno()).st_mtime != header["written"]:
+                file.seek(_HEADER_BYTES + _HEADER_BYTES_A_TRACK * len(header["signals"]))
+                if zlib.crc32(file.read()) != header["checksum"]:
+                    return None
+            return Summary(*header["summary"])
     except (OSError, ValueError):
         return None
 

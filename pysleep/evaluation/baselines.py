@@ -43,7 +43,7 @@ def _band_power(cohort: LabelledCohort, model: Model) -> LinearProbe:
     per_night, lookahead = cohort.labelled.task.kind == "night", cohort.given.lookahead
 
     def extract(night: int, rows: np.ndarray, view: View) -> Features:
-        epochs, valid = band_power.band_power(cohort.prepared.open(night), signals, view.lookahead, view.live_gain)
+        epochs, valid = band_power.band_power(cohort.prepared.read(night), signals, view.lookahead, view.live_gain)
         if not per_night:
             return Features(*({name: values[rows] for name, values in part.items()} for part in (epochs, valid)))
         usable = {name: values[valid[name]] for name, values in epochs.items() if valid[name].any()}

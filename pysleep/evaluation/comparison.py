@@ -1,20 +1,26 @@
 """Running a head's fitter, its baselines and its curves over a cohort's splits, to make a report."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from pysleep.cohort.folds import evenly_spaced
 from pysleep.evaluation.arguments import Compared
 from pysleep.evaluation.compared import compared_predictor
 from pysleep.evaluation.curves import Point, run_key, run_points, shared_points, size_points
-from pysleep.evaluation.fitting.predictors import HeadFitter, Predictions, Predictor, Result
+from pysleep.evaluation.fitting.predictors import Fitted, HeadFitter, Predictions, Predictor, Result
 from pysleep.evaluation.labelled_cohort import LabelledCohort
 from pysleep.evaluation.report.notes import rare_class_notes
+from pysleep.evaluation.report.outcome import Outcome, headline_metrics
 from pysleep.evaluation.report.report import Report
 from pysleep.evaluation.report.verdicts import CHANCE
 from pysleep.evaluation.splits import Split
 from pysleep.inference.model import Model
+from pysleep.inference.provenance import Provenance
 from pysleep.progress import progress_bar
+
+_NIGHTS_DESCRIBED = 32  # for how a head's features are spread
 
 
 def compare_predictors(
@@ -79,8 +85,9 @@ def compare_predictors(
         *(rare_class_notes(cohort.labelled, trained_on, "training") if set(trained_on) != set(tested) else ()),
         *filter(None, [fitted.note]),
     ]
+    headed = model.with_head(fitted.head, cohort.nights.iloc[trained_on], fitted.network)
     return Report(
-        model=model.with_head(fitted.head, cohort.nights.iloc[trained_on], fitted.network),
+        model=replace(headed, provenance=_provenance(cohort, model, fitter, fitted, trained_on, ours)),
         setup=setup,
         outcomes=outcomes,
         shows_chance=CHANCE in cohort.baselines,
@@ -89,6 +96,17 @@ def compare_predictors(
         places=cohort.nights["_place"].to_numpy(),
         remarks=remarks,
     )
+
+
+def _provenance(
+    cohort: LabelledCohort, model: Model, fitter: HeadFitter, fitted: Fitted, nights: np.ndarray, tested: Outcome
+) -> Provenance:
+    inputs = model.network.inputs_of(fitted.head.modalities)
+    usable = np.max([cohort.prepared.usable_epochs(each)[nights] for each in inputs], axis=0)
+    score = {name: tested.scores[name].value for name in headline_metrics(cohort.task) if name in tested.scores}
+    some = evenly_spaced(nights, min(len(nights), _NIGHTS_DESCRIBED))
+    features = {} if cohort.task.kind == "night" else fitter.features(fitted, some)
+    return Provenance.of(cohort.nights.iloc[nights], inputs, score, int(np.median(usable)), features)
 
 
 def _run(name: str, method: Predictor, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result:

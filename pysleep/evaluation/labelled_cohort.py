@@ -199,4 +199,4 @@ def _held(model: Model, prepared: Prepared) -> pd.DataFrame:
 
 def _open(prepared: Prepared, places: list[int | None], night: int) -> dict[str, Track]:
     place = places[night]
-    return {} if place is None else prepared.open(place)
+    return {} if place is None else prepared.read(place)

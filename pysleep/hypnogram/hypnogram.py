@@ -32,6 +32,8 @@ class Hypnogram:
         start_time: the time of day at which the first epoch begins, or None.
         classes: the five stages, or merged ones such as ("W", "NREM", "REM").
         onset: seconds from the recording's start to the first epoch; 0 unless this is a slice, as night[10:900].
+        modalities: for a prediction, what each epoch was scored from, such as "eeg+eog"; otherwise None.
+        attrs: notes on the whole night, as pandas has them. `Model.predict` says what it puts there.
     """
 
     def __init__(
@@ -41,7 +43,10 @@ class Hypnogram:
         start_time: datetime.time | None = None,
         classes: Sequence[str] = STAGES,
         onset: int = 0,
+        modalities: Sequence[str] | None = None,
     ) -> None:
+        self.modalities = None if modalities is None else list(modalities)
+        self.attrs: dict[str, Any] = {}
         self.onset = onset
         self.classes = _checked_classes(classes)
         self.stages = _checked_stages(np.asarray(stages), self.classes)
@@ -68,7 +73,8 @@ class Hypnogram:
         skipped = epochs.indices(len(self))[0] * EPOCH_SECONDS
         probabilities = None if self.probabilities is None else self.probabilities[epochs]
         start_time = self.start_time and later(self.start_time, skipped)
-        return Hypnogram(self.stages[epochs], probabilities, start_time, self.classes, self.onset + skipped)
+        modalities = self.modalities and self.modalities[epochs]
+        return Hypnogram(self.stages[epochs], probabilities, start_time, self.classes, self.onset + skipped, modalities)
 
     def between(self, lights_off: Start | None = None, lights_on: Start | None = None) -> Hypnogram:
         """The epochs whose middle lies between two times of day, as "22:45", or seconds from the recording's start."""
@@ -110,7 +116,8 @@ class Hypnogram:
         if UNSCORED in positions:
             raise InputError(f"the classes {self.classes} cannot be merged into {tuple(classes)}")
         summed = None if self.probabilities is None else self.probabilities @ np.eye(len(classes))[positions]
-        return Hypnogram(np.array([*positions, UNSCORED])[self.stages], summed, self.start_time, classes, self.onset)
+        stages = np.array([*positions, UNSCORED])[self.stages]
+        return Hypnogram(stages, summed, self.start_time, classes, self.onset, self.modalities)
 
     def plot(self, title: str | None = None, truth: Hypnogram | None = None) -> Figure:
         """The hypnogram, above its hypnodensity if there are probabilities, and below the `truth` if one is given."""
@@ -128,7 +135,7 @@ class Hypnogram:
 
     def to_frame(self) -> pd.DataFrame:
         """A row per epoch, with the columns of the TSV export."""
-        return to_frame(self)
+        return to_frame(self).assign(**{"modalities": self.modalities} if self.modalities else {})
 
     def to_yasa(self, scorer: str | None = None) -> Any:
         """A `yasa.Hypnogram`, with the probabilities. YASA compares only scorers of different names."""

@@ -1,10 +1,10 @@
 """Scoring or embedding many recordings into a folder."""
 
+import hashlib
 import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from pysleep.files import FilePath, new_file, user_path
 from pysleep.hypnogram import Hypnogram
 from pysleep.hypnogram.events import Events
 from pysleep.inference.model import Modalities, Model, check_embedding
+from pysleep.inference.results import Prediction
 from pysleep.io.channels.montage import Overrides, check_overrides
 from pysleep.io.recordings.channel_files import night_path
 from pysleep.progress import progress_bar
@@ -52,7 +53,8 @@ def score_files(
     """Write NAME-predicted.FORMAT into `out` for each night of `data`: recordings, folders, manifests or a DataFrame.
 
     Gives a row per night: path, output, problem (missing if there was none), then its sleep statistics, its
-    burden of events or its per-night predictions. A night that fails does not stop the rest.
+    burden of events or its per-night predictions, then each modality's usable share and those that are unfamiliar to
+    the head. A night that fails does not stop the rest.
     """
     head, _ = model.check_prediction(modalities, lookahead)
     check_overrides(channels or {}, model.inputs)
@@ -62,6 +64,10 @@ def score_files(
 
     def score(night: Row, path: Path) -> Row:
         result = model.predict(night, modalities, lookahead, channels=channels)
+        shares = {f"usable_{name}": share for name, share in result.attrs["usable"].items()}
+        return save(result, path) | shares | {"unfamiliar": "+".join(result.attrs["unfamiliar"]) or None}
+
+    def save(result: Prediction, path: Path) -> Row:
         if isinstance(result, Hypnogram):
             result.save(path, overwrite)
             return result.statistics()
@@ -146,14 +152,16 @@ def _list_nights(data: Any) -> list[Row]:
 
 
 def _distinct_names(sources: Sequence[Any]) -> list[str]:
-    """Each file's stem. If stems clash, even but for letter case, the folder goes before it, then a number after."""
+    """Each file's stem. Stems that clash, even but for letter case, get their folder and a mark of their whole path.
+
+    So a name never passes from one recording to another when a cohort grows or changes its order.
+    """
     paths = [night_path(Path(source)) if isinstance(source, str) else Path("recording") for source in sources]
-    stems = Counter(path.stem.casefold() for path in paths)
-    names: dict[str, str] = {}
-    for path in paths:
-        clashes = stems[path.stem.casefold()] > 1 and path.parent.name
-        wanted = f"{path.parent.name}-{path.stem}" if clashes else path.stem
-        options = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
-        name = next(option for option in options if option.casefold() not in names)
-        names[name.casefold()] = name
-    return list(names.values())
+    stems, repeats, names = Counter(path.stem.casefold() for path in paths), Counter[str](), []
+    for source, path in zip(sources, paths, strict=True):
+        name = path.stem
+        if stems[name.casefold()] > 1 and isinstance(source, str):
+            name = f"{path.parent.name}-{name}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:8]}"
+        repeats[name] += 1  # recordings in memory, or one file that is listed twice
+        names.append(name if repeats[name] == 1 else f"{name}-{repeats[name]}")
+    return names

@@ -41,7 +41,7 @@ class NightDataset(Dataset[Item]):
 
     def __getitem__(self, index: int) -> Item:
         night, start = self.windows[index].tolist()
-        epochs, tracks = self._window or int(self._prepared.epochs[night]), self._prepared.open(night)
+        epochs, tracks = self._window or int(self._prepared.epochs[night]), self._prepared.read(night)
         signals = {name: torch.zeros(epochs, length) for name, length in self._lengths.items()}
         valid = {name: torch.zeros(epochs, dtype=torch.bool) for name in self._lengths}
         for name, track in tracks.items():

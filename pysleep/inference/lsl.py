@@ -15,7 +15,7 @@ from pysleep.io.channels.montage import Overrides
 from pysleep.io.recordings.array_recording import exact_rate
 from pysleep.io.recordings.edf import Channel
 
-# Time stamps jitter and clocks drift. Samples that are stamped this much later than their count says follow a gap.
+# Time stamps jitter. A sample that is stamped this much later than the one before it implies follows a gap.
 LATE_SECONDS = 1.0
 _POLL_SECONDS = 0.05
 _MOST_SAMPLES = 16384  # in one pull
@@ -64,28 +64,20 @@ def read_lsl(
 
 
 class Sender:
-    """Turns one LSL stream's time stamps into declared gaps, so that it keeps to the night's clock."""
+    """Passes on one LSL stream's samples with their time stamps, so that it keeps to the night's clock."""
 
     def __init__(self, positions: Sequence[int], rate: float) -> None:
         self._positions, self._rate = positions, rate
-        self._next = 0.0  # the time of the next sample, in seconds from the night's start
 
     def pass_on(self, stream: Stream, samples: np.ndarray, times: np.ndarray) -> list[LiveEpoch]:
         """`samples` is (samples, channels)."""
-        epochs = []
-        while len(times):
-            late = times[0] - self._next
-            gap = round(late * self._rate) / self._rate if late > LATE_SECONDS else 0.0
-            self._next += gap
-            expected = self._next + np.arange(len(times)) / self._rate
-            on_time = np.append(times[1:] - expected[1:] <= LATE_SECONDS, False)
-            count = 1 + int(on_time.argmin())
-            # Even a gap of nothing says where the samples lie, should the stream have stopped waiting for them.
-            epochs += stream.gap(gap, self._positions)
-            epochs += stream.push(dict(zip(self._positions, samples[:count].T, strict=True)))
-            self._next += count / self._rate
-            samples, times = samples[count:], times[count:]
-        return epochs
+        jumps = np.flatnonzero(np.diff(times) > LATE_SECONDS + 1 / self._rate) + 1
+        return [
+            epoch
+            for part, stamps in zip(np.split(samples, jumps), np.split(times, jumps), strict=True)
+            if len(part)
+            for epoch in stream.push(dict(zip(self._positions, part.T, strict=True)), float(stamps[0]))
+        ]
 
 
 def describe_channels(info: Any) -> list[Channel]:

@@ -1,7 +1,6 @@
 """The model that users hold."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -15,21 +14,24 @@ from torch import Tensor
 
 from pysleep.cohort.scan import scan
 from pysleep.data.cache import prepare_cache
-from pysleep.data.normaliser import Track
+from pysleep.data.normaliser import Track, any_valid
 from pysleep.devices import Device, check_precision, computing_in, pick_device
-from pysleep.errors import InputError, InputWarning
+from pysleep.errors import InputError
 from pysleep.files import user_path
+from pysleep.inference.basis import Basis
 from pysleep.inference.dataset import NightDataset
 from pysleep.inference.embedder import Embedder
 from pysleep.inference.features import Encoded, Features, encode_tracks, epoch_features
 from pysleep.inference.live.bed import PATIENCE, Inputs
 from pysleep.inference.live.ward import Stream, Ward
 from pysleep.inference.nights import night_covariates, open_night, read_tracks
+from pysleep.inference.provenance import Provenance
 from pysleep.inference.results import Prediction, prediction
 from pysleep.inference.storage import read_model, write_model
 from pysleep.inference.subjects import SeenSubjects
 from pysleep.inference.targets import read_target
-from pysleep.io.channels.montage import Overrides, overrides_for
+from pysleep.io.channels.montage import Overrides, expected_of, overrides_for
+from pysleep.io.leads import leads_in
 from pysleep.io.modality import SETS, Modality
 from pysleep.io.recordings.opening import Recording
 from pysleep.models.fusion import join_features
@@ -52,6 +54,7 @@ class Model:
     subjects: SeenSubjects = field(default_factory=SeenSubjects)
     log: list[dict[str, float]] = field(default_factory=list)  # of the run that made it; not saved
     precision: str = "fp32"  # or "bf16", which is quicker on a GPU and less exact; not saved
+    provenance: Provenance | None = None  # of the head, if `probe` or `finetune` fitted it
 
     def __post_init__(self) -> None:
         check_precision(self.precision)
@@ -99,9 +102,9 @@ class Model:
         """
         check_embedding(per, fusion)
         chosen, model = self.select(modalities), self.with_precision(precision)
-        features = model._read_features(
-            *open_night(recording, channels, self.inputs), modalities, chosen, per == "night", None
-        )
+        tracks, basis = self._read(*open_night(recording, channels, self.inputs), chosen)
+        basis.tell_of_losses([name for name in chosen if name in names_in(modalities)])
+        features = model._features(tracks, chosen, per == "night", None)
         # What was not usable is NaN, since zeros would pass for a value.
         embedding = join_features(*features.stacked(chosen), fusion, missing=torch.nan).numpy()
         return embedding[0] if per == "night" else embedding
@@ -118,6 +121,8 @@ class Model:
     ) -> Prediction:
         """A Hypnogram; with an event head, a DataFrame with a row per epoch; with a per-night head, a Series.
 
+        Its `attrs` have each modality's "usable" share of the night, and those that are "unfamiliar" to the head.
+
         recording: a path, an mne Raw, `from_arrays` or a row of `scan`.
         modalities: names or sets (CNS, ANS) to score from. By default, all that the head and the recording have.
         lookahead: score as a stream would that waits this many epochs. By default the whole night is used.
@@ -128,9 +133,15 @@ class Model:
         head, chosen = self.check_prediction(modalities, lookahead)
         model = self.with_precision(precision)
         night, overrides = open_night(recording, channels, self.inputs)
-        features = model._read_features(night, overrides, modalities, chosen, head.task.kind == "night", lookahead)
+        tracks, basis = self._read(night, overrides, chosen)
+        used = basis.enough_for_a_night(self.provenance) if head.task.kind == "night" else chosen
+        basis.tell_of_losses(expected_of(self.network.inputs_of(chosen), overrides))
+        features = model._features(tracks, used, head.task.kind == "night", lookahead)
+        if self.provenance:
+            basis = replace(basis, distances=self.provenance.distances(features))
+            basis.tell_of_unfamiliar(self.provenance)
         values = head.predict(*features.stacked(head.modalities), night_covariates(recording, head.task.covariates))
-        return prediction(head.task, values, night.header.start_time)
+        return prediction(head.task, values, night.header.start_time, basis)
 
     def stream(
         self,
@@ -191,7 +202,7 @@ class Model:
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write config.json and model.safetensors into the folder `path`."""
-        write_model(user_path(path), self.network, self.head, self.subjects, overwrite)
+        write_model(user_path(path), self.network, self.head, self.subjects, self.provenance, overwrite)
 
     def untrained(self) -> "Model":
         """The same network as it was before any training."""
@@ -204,7 +215,7 @@ class Model:
     def with_head(self, head: Head, nights: pd.DataFrame | None = None, network: Recipe | None = None) -> "Model":
         """This model with a head that was fitted on `nights`, and with the fine-tuned `network` if there is one."""
         seen = self.subjects if nights is None else self.subjects.including(nights)
-        return replace(self, network=network or self.network, head=head.cpu().eval(), subjects=seen)
+        return replace(self, network=network or self.network, head=head.cpu().eval(), subjects=seen, provenance=None)
 
     def seen(self, subjects: Iterable[str]) -> int:
         """How many of these people the model was trained on."""
@@ -263,27 +274,25 @@ class Model:
                 if valid.any()
             }
 
-    def _read_features(
-        self,
-        night: Recording,
-        overrides: Overrides,
-        asked: Modalities,
-        chosen: Sequence[str],
-        per_night: bool,
-        lookahead: int | None,
-    ) -> Features:
-        """A recording's features, with a row per epoch or one for the night."""
+    def _read(self, night: Recording, overrides: Overrides, chosen: Sequence[str]) -> tuple[dict[str, Track], Basis]:
         read = self.network.inputs_of(chosen)
         tracks = read_tracks(night, read, overrides_for(read, overrides, self.inputs))
-        held = self._held(tracks, chosen)
-        if absent := [name for name in names_in(asked) if name in chosen and name not in held]:
-            message = f"{night.name} has no {', '.join(absent)}, so the result is from {', '.join(held)} alone."
-            warnings.warn(message, InputWarning, stacklevel=2)
+        nothing, usable = np.zeros_like(next(iter(tracks.values())).valid), {}
+        for each in read:
+            leads = [tracks[lead] for signal in each.signals for lead in leads_in(tracks, signal)]
+            usable[each.name] = any_valid(leads) if leads else nothing
+        basis = Basis(night.name, usable)
+        basis.require_signal()
+        return tracks, basis
+
+    def _features(
+        self, tracks: Mapping[str, Track], modalities: Sequence[str], per_night: bool, lookahead: int | None
+    ) -> Features:
+        """With a row per epoch, or one for the night."""
         if not per_night:
-            return self.epoch_features(self.encode(tracks, held, lookahead is not None), lookahead)
-        found, nothing = self.night_features(tracks, held), torch.zeros(self.network.feature_width)
-        vectors = {name: found.get(name, nothing)[None] for name in held}
-        return Features(vectors, {name: torch.tensor([name in found]) for name in held})
+            return self.epoch_features(self.encode(tracks, modalities, lookahead is not None), lookahead)
+        vectors = {name: vector[None] for name, vector in self.night_features(tracks, modalities).items()}
+        return Features(vectors, dict.fromkeys(vectors, torch.tensor([True])))
 
     def _held(self, tracks: Mapping[str, Track], modalities: Modalities) -> list[str]:
         chosen = self.select(modalities)
@@ -305,8 +314,8 @@ def load(
     recipe: the class that made it, if that is one of your own.
     precision: "fp32", or "bf16", which is quicker on a GPU and less exact.
     """
-    network, head, subjects = read_model(user_path(path), find_recipe(recipe) if recipe else None)
+    network, head, subjects, provenance = read_model(user_path(path), find_recipe(recipe) if recipe else None)
     device = pick_device(device)
     if device.type == "cuda":
         require_correct_kernels(device, scoring=True)
-    return Model(network.to(device), head, subjects, precision=precision)
+    return Model(network.to(device), head, subjects, precision=precision, provenance=provenance)

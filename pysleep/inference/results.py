@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pysleep.hypnogram import UNSCORED, Hypnogram
 from pysleep.hypnogram.exports import PROBABILITY_PREFIX
+from pysleep.inference.basis import Basis
 from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.models.heads import Task
 
@@ -51,15 +52,21 @@ def likeliest(probabilities: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(probabilities).any(-1), UNSCORED, probabilities.argmax(-1))
 
 
-def prediction(task: Task, values: dict[str, Tensor], start_time: datetime.time | None) -> Prediction:
+def prediction(task: Task, values: dict[str, Tensor], start_time: datetime.time | None, basis: Basis) -> Prediction:
     """`values` are those of `Head.predict`, with a row per epoch or one for the night."""
-    if task.kind == "night":
-        return _night_series(task, values)
+    result = _night_series(task, values) if task.kind == "night" else _by_epoch(task, values, start_time, basis)
+    result.attrs.update(basis.attrs())
+    return result
+
+
+def _by_epoch(
+    task: Task, values: dict[str, Tensor], start_time: datetime.time | None, basis: Basis
+) -> Hypnogram | pd.DataFrame:
     (output,) = task.outputs
     probabilities = values[output.name].numpy()
     chosen = likeliest(probabilities)
     if task.kind == "stage":
-        return Hypnogram(chosen, probabilities, start_time, output.classes)
+        return Hypnogram(chosen, probabilities, start_time, output.classes, modalities=basis.by_epoch())
     table = pd.DataFrame(
         {
             "onset": np.arange(len(chosen)) * EPOCH_SECONDS,
@@ -67,6 +74,7 @@ def prediction(task: Task, values: dict[str, Tensor], start_time: datetime.time 
             "event": output.name,
             "probability": probabilities[:, 1],
             "detected": pd.arrays.BooleanArray(chosen == 1, chosen == UNSCORED),
+            "modalities": basis.by_epoch(),
         }
     )
     table.attrs["start_time"] = start_time and start_time.isoformat()  # as text, since to_parquet saves it as JSON

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load
-from torch import nn
+from torch import Tensor, nn
 
 from pysleep.errors import InputError
 from pysleep.files import read_bytes, replacing
 from pysleep.format1 import migrate_model
+from pysleep.inference.provenance import Provenance
 from pysleep.inference.subjects import SeenSubjects
 from pysleep.io.modality import Modality
 from pysleep.models.heads import Head, Task
@@ -21,12 +22,22 @@ from pysleep.training.run_folder import serialised
 
 FORMAT = 2
 DESCRIPTION, WEIGHTS = "config.json", "model.safetensors"
+_SPREAD = "spreads."
 
 
-def write_model(folder: Path, network: Recipe, head: Head | None, subjects: SeenSubjects, overwrite: bool) -> None:
+def write_model(
+    folder: Path,
+    network: Recipe,
+    head: Head | None,
+    subjects: SeenSubjects,
+    provenance: Provenance | None,
+    overwrite: bool,
+) -> None:
     if folder.is_file() or (not overwrite and any((folder / name).exists() for name in (DESCRIPTION, WEIGHTS))):
         raise InputError(f"{folder} already exists. Choose another folder, or ask to overwrite it.")
-    weights = serialised(_joined(network, head).state_dict())
+    spreads = {_SPREAD + name: tensor for name, tensor in (provenance.spreads if provenance else {}).items()}
+    weights = serialised(_joined(network, head).state_dict() | spreads)
+    checksum = hashlib.sha256(weights).hexdigest()
     description = {
         "format": FORMAT,
         "recipe": network.name,
@@ -34,23 +45,37 @@ def write_model(folder: Path, network: Recipe, head: Head | None, subjects: Seen
         "modalities": [asdict(modality) for modality in network.inputs.values()],
         "config": asdict(network.config),
         "head": head and {"task": asdict(head.task), "modalities": head.modalities, "fusion": head.fusion.kind},
+        "provenance": provenance and provenance.to_json(),
         "subjects": subjects.to_json(),
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "weights_sha256": checksum,
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        # Both are whole before either takes its place, and the description, which marks a model, goes last.
-        with replacing(folder / DESCRIPTION) as description_file, replacing(folder / WEIGHTS) as weights_file:
-            weights_file.write_bytes(weights)
-            description_file.write_text(json.dumps(description | {"sha256": _digest(description)}, indent=2) + "\n")
+        # Two files cannot be replaced at once. The new description waits under the name of its weights, where a
+        # reader finds it if we are killed after they have taken their place.
+        waiting = _waiting_description(folder, checksum)
+        with replacing(waiting) as draft:
+            draft.write_text(json.dumps(description | {"sha256": _digest(description)}, indent=2) + "\n")
+        with replacing(folder / WEIGHTS) as draft:
+            draft.write_bytes(weights)
+        waiting.replace(folder / DESCRIPTION)
+        for left_by_a_kill in folder.glob(".config-*.json"):
+            left_by_a_kill.unlink()
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror or error}") from error
 
 
-def read_model(folder: Path, given: type[Recipe] | None) -> tuple[Recipe, Head | None, SeenSubjects]:
-    description = _read_description(folder)
+def read_model(folder: Path, given: type[Recipe] | None) -> tuple[Recipe, Head | None, SeenSubjects, Provenance | None]:
+    if (folder / "run.json").is_file() and not (folder / DESCRIPTION).exists():
+        raise InputError(f"{folder} is a run that has not finished, so it has no model yet. Resume `pretrain` first.")
+    for name in (DESCRIPTION, WEIGHTS):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder} is not a saved model: there is no {name} in it.")
     weights = read_bytes(folder / WEIGHTS)
-    if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
+    checksum = hashlib.sha256(weights).hexdigest()
+    waiting = _waiting_description(folder, checksum)
+    description = _read_description(waiting if waiting.exists() else folder / DESCRIPTION)
+    if checksum != description["weights_sha256"]:
         raise InputError(f"{folder / WEIGHTS} is truncated or altered: it does not match its checksum.")
 
     recipe = _saved_recipe(folder, description, given)
@@ -60,17 +85,18 @@ def read_model(folder: Path, given: type[Recipe] | None) -> tuple[Recipe, Head |
     network, head = recipe.untrained(config, [Modality(**each) for each in description["modalities"]]), None
     if stored := description["head"]:
         head = Head(Task.from_json(stored["task"]), stored["modalities"], network.feature_width, stored["fusion"])
-    _load_weights(folder, _joined(network, head), weights)
-    return network, head, SeenSubjects.from_json(description["subjects"])
+    tensors = load(weights)
+    spreads = {name.removeprefix(_SPREAD): tensors.pop(name) for name in list(tensors) if name.startswith(_SPREAD)}
+    _load_weights(folder, _joined(network, head), tensors)
+    provenance = description["provenance"] and Provenance(**description["provenance"], spreads=spreads)
+    return network, head, SeenSubjects.from_json(description["subjects"]), provenance
 
 
-def _read_description(folder: Path) -> dict[str, Any]:
-    path = folder / DESCRIPTION
-    if (folder / "run.json").is_file() and not path.exists():
-        raise InputError(f"{folder} is a run that has not finished, so it has no model yet. Resume `pretrain` first.")
-    for name in (DESCRIPTION, WEIGHTS):
-        if not (folder / name).is_file():
-            raise InputError(f"{folder} is not a saved model: there is no {name} in it.")
+def _waiting_description(folder: Path, weights_checksum: str) -> Path:
+    return folder / f".config-{weights_checksum[:16]}.json"
+
+
+def _read_description(path: Path) -> dict[str, Any]:
     content = read_bytes(path)
     try:
         description = dict(json.loads(content))
@@ -78,7 +104,9 @@ def _read_description(folder: Path) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or does not describe a pysleep model.") from error
     if version > FORMAT:
-        raise InputError(f"{folder} has model format {version}, and this pysleep reads up to {FORMAT}. Upgrade it.")
+        raise InputError(
+            f"{path.parent} has model format {version}, and this pysleep reads up to {FORMAT}. Upgrade it."
+        )
     if description.pop("sha256", None) != _digest(description):
         raise InputError(f"{path} has been altered: it does not match its checksum.")
     return migrate_model(description) if version == 1 else description
@@ -96,10 +124,10 @@ def _saved_recipe(folder: Path, description: dict[str, Any], given: type[Recipe]
     return recipe
 
 
-def _load_weights(folder: Path, modules: nn.Module, weights: bytes) -> None:
+def _load_weights(folder: Path, modules: nn.Module, tensors: dict[str, Tensor]) -> None:
     try:
         # Copied and not assigned, which would untie weights that a recipe shares.
-        modules.eval().load_state_dict(load(weights))
+        modules.eval().load_state_dict(tensors)
     except RuntimeError as error:
         raise InputError(f"{folder} does not fit its recipe's class, which has changed since: {error}") from None
 

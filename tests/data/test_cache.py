@@ -287,3 +287,19 @@ def test_a_file_in_the_folders_place_is_bad_input(nights, cache):
     cache.write_text("mine")
     with pytest.raises(InputError, match="Cannot write the cache"):
         prepare_cache(nights, RATES, cache)
+
+
+@pytest.mark.parametrize("silently", [False, True])
+@pytest.mark.parametrize("place", [0.3, 0.999])
+def test_a_flipped_bit_is_found_and_the_night_is_filled_again(nights, cache, place, silently):
+    file = Path(prepare_cache(nights[:1], RATES, cache).files[0])
+    expected, status = np.array(prepare_cache(nights[:1], RATES, cache).open(0)["eeg"].samples), file.stat()
+    whole = file.read_bytes()
+    damaged = bytearray(whole)
+    damaged[int(place * len(whole))] ^= 64
+    file.write_bytes(damaged)
+    if silently:  # as a failing disk does it
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    prepared = prepare_cache(nights[:1], RATES, cache)
+    np.testing.assert_array_equal((prepared.read if silently else prepared.open)(0)["eeg"].samples, expected)
+    assert file.read_bytes()[len(whole) // 4 :] == whole[len(whole) // 4 :]

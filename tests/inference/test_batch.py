@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def test_a_bad_file_does_not_stop_the_rest(any_stager, tmp_path):
     (tmp_path / "bad.edf").write_text("not a recording")
     with pytest.warns(InputWarning, match="Skipped") as caught:
         table = score_files(any_stager, [first, tmp_path / "bad.edf", tmp_path / "absent.edf", last], tmp_path / "out")
-    assert len(caught) == 2
+    assert sum(each.category is pysleep.SkippedNightWarning for each in caught) == 2
     assert table["problem"].notna().tolist() == table["output"].isna().tolist() == [False, True, True, False]
     assert "bad.edf" in table["problem"][1]
     hypnogram = any_stager.predict(last)
@@ -37,8 +38,24 @@ def test_files_of_one_name_do_not_collide(any_stager, tmp_path):
     paths = write_nights(tmp_path, "a/night.edf", "b/NIGHT.edf", "x/a/night.edf", "a-night.edf", "lone.edf")
     table = embed_files(any_stager, paths, tmp_path / "out")
     names = [Path(output).name.removesuffix("-embedding.npy") for output in table["output"]]
-    assert names == ["a-night", "b-NIGHT", "a-night-2", "a-night-3", "lone"]
+    assert [re.sub("-[0-9a-f]{8}$", "-MARK", name) for name in names] == [
+        "a-night-MARK",
+        "b-NIGHT-MARK",
+        "a-night-MARK",
+        "a-night",
+        "lone",
+    ]
     for path, output in zip(paths, table["output"], strict=True):
+        np.testing.assert_array_equal(np.load(output), any_stager.embed(path))
+
+
+@pytest.mark.filterwarnings("ignore::pysleep.SkippedNightWarning")
+def test_a_cohort_that_grows_never_gives_one_night_the_name_of_another(any_stager, tmp_path):
+    paths = write_nights(tmp_path, "bern/psg/001.edf", "cairo/psg/001.edf", "athens/psg/001.edf")
+    before = embed_files(any_stager, paths[:2], tmp_path / "out")["output"].tolist()
+    after = embed_files(any_stager, sorted(paths), tmp_path / "out")
+    assert after["problem"].isna().tolist() == [True, False, False]
+    for path, output in zip(paths, [*before, after["output"][0]], strict=True):
         np.testing.assert_array_equal(np.load(output), any_stager.embed(path))
 
 

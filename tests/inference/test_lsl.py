@@ -13,6 +13,7 @@ import pytest
 from pysleep import InputError, InputWarning
 from pysleep.inference.lsl import Sender, read_lsl
 from tests.inference.examples import assert_same, play
+from tests.io.physiology import brainwaves
 
 ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -35,6 +36,18 @@ def test_time_stamps_keep_two_senders_on_one_grid(any_stager, night):
                 times = at / rate + np.where(resumes, 0, rng.uniform(-0.3, 0.3, len(at)))
                 epochs += senders[label].pass_on(stream, expected[label][at, None], times)
     assert_same(epochs + stream.flush(), play(any_stager.stream(rates), [expected]))
+
+
+@pytest.mark.parametrize("true_rate", [255, 256.5])
+def test_a_clock_that_drifts_loses_no_epoch_and_hides_no_dropout(any_stager, true_rate):
+    samples = brainwaves(np.random.default_rng(0), 3605, true_rate)
+    times = np.arange(len(samples)) / true_rate
+    sent = np.flatnonzero((times < 3010) | (times > 3013))
+    stream, sender = any_stager.stream({"C4-M1": 256}), Sender([0], 256)
+    pulls = np.array_split(sent, 7000)
+    epochs = [epoch for at in pulls for epoch in sender.pass_on(stream, samples[at, None], times[at])]
+    assert len(epochs) == 120
+    assert [epoch.index for epoch in epochs if epoch.stage < 0] == [100]
 
 
 def test_without_pylsl_the_extra_is_named(any_stager, monkeypatch):

@@ -9,7 +9,7 @@ import pysleep
 from pysleep import InputError, InputWarning
 from pysleep.hypnogram.classes import CLASS_SETS
 from pysleep.models.heads import Output, Task
-from tests.inference.examples import APNEA, EPOCHS, PER_NIGHT, make_signals, model_of
+from tests.inference.examples import APNEA, EPOCHS, PER_NIGHT, STAGING, make_signals, model_of
 from tests.io.physiology import brainwaves, breathing, write_edf
 
 
@@ -83,10 +83,11 @@ def test_epochs_with_no_usable_signal_are_unscored(stager, tmp_path):
 
 def test_a_flat_line_gives_no_prediction_of_any_kind(recipe, tmp_path):
     path = eeg_file(tmp_path / "flat.edf", np.zeros(10 * 3000))
-    assert model_of(recipe).predict(path).stages.tolist() == [-1] * 10
-    assert model_of(recipe, APNEA).predict(path)[["probability", "detected"]].isna().all(axis=None)
-    assert model_of(recipe, PER_NIGHT).predict(path).isna().all()
-    assert np.isnan(model_of(recipe).embed(path, per="night")).all()
+    for task in (STAGING, APNEA, PER_NIGHT):
+        with pytest.raises(InputError, match="no usable epoch"):
+            model_of(recipe, task).predict(path)
+    with pytest.raises(InputError, match="no usable epoch"):
+        model_of(recipe).embed(path, per="night")
 
 
 @pytest.mark.parametrize("lookahead", [None, 0])
@@ -132,7 +133,7 @@ def test_channel_choices_come_from_the_row_unless_given(any_stager, night):
 
 def test_an_event_head_gives_a_row_per_epoch(recipe, night):
     events = model_of(recipe, APNEA).predict(night.path)
-    assert events.columns.tolist() == ["onset", "duration", "event", "probability", "detected"]
+    assert events.columns.tolist() == ["onset", "duration", "event", "probability", "detected", "modalities"]
     assert events["onset"].tolist() == list(range(0, 30 * EPOCHS, 30))
     assert events["detected"].tolist() == (events["probability"] > 0.5).tolist()
 
@@ -158,7 +159,7 @@ def test_a_head_uses_only_the_modalities_it_was_fitted_on(night):
 
 
 def test_a_modality_that_was_asked_for_and_is_absent_is_told(any_stager, night):
-    with pytest.warns(InputWarning, match="has no emg, so the result is from eeg alone"):
+    with pytest.warns(InputWarning, match="has no usable emg, so the result is from eeg alone"):
         any_stager.predict(night.path, ["eeg", "emg"])
     with pytest.raises(InputError, match=r"night\.edf: found none of emg among C4-M1, E1-M2"):
         any_stager.predict(night.path, "emg")

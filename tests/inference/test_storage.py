@@ -1,5 +1,8 @@
 import datetime
+import errno
 import json
+import shutil
+from pathlib import Path
 
 import edfio
 import numpy as np
@@ -8,6 +11,7 @@ import pytest
 
 import pysleep
 from pysleep import InputError
+from pysleep.files import replacing
 from tests.inference.examples import APNEA, PER_NIGHT, make_signals, model_of
 from tests.io.physiology import write_edf
 
@@ -102,3 +106,27 @@ def test_a_trained_model_holds_no_patient_details_or_paths(tmp_path):
     written = b"".join(path.read_bytes() for path in (tmp_path / "model").iterdir())
     for secret in ("Quillfeather", "Zebediah", "MRN77120", "AUG-1951", "1951-08", "Wrenfield", tmp_path.name):
         assert secret.encode() not in written
+
+
+@pytest.mark.parametrize("renames", range(4))
+def test_a_kill_while_saving_over_a_model_leaves_the_old_or_the_new(saved, tmp_path, monkeypatch, renames):
+    rename, done = Path.replace, []
+
+    def look_then_rename(source, target):
+        if len(done) == renames:
+            shutil.copytree(saved, tmp_path / "killed")
+        done.append(rename(source, target))
+
+    monkeypatch.setattr(Path, "replace", look_then_rename)
+    model_of("omnisleep", None).save(saved, overwrite=True)
+    killed = tmp_path / "killed" if renames < len(done) else saved
+    assert (pysleep.load(killed).head is None) == (renames >= 2)
+    model_of("sleep2vec", None).save(killed, overwrite=True)
+    assert pysleep.load(killed).network.name == "sleep2vec"
+    assert not list(killed.glob(".config*"))
+
+
+def test_a_full_disk_names_the_file(tmp_path):
+    with pytest.raises(OSError, match="No space") as caught, replacing(tmp_path / "checkpoint"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert caught.value.filename == str(tmp_path / "checkpoint")

@@ -20,6 +20,7 @@ from pysleep.models.heads import Head
 
 # A head also learns from this share of the epochs in windows that end there, as a live stream's do.
 LIVE_SAMPLE = View(lookahead=0, stride=4, whole_night_gain=True)
+_MOST_DESCRIBED = 8000  # epochs: enough to tell how features are spread
 
 Opener = Callable[[int], Mapping[str, Track]]
 
@@ -58,6 +59,16 @@ class LinearProbe(HeadFitter):
         head = Head(labelled.task, held, store.width, self.fusion)
         fit_head(head, read, int(counts.max(1).sum()), labelled.folds_by_person(nights), self.alone_weight)
         return Fitted(head)
+
+    def features(self, fitted: Fitted, nights: np.ndarray) -> dict[str, torch.Tensor]:
+        names, view = fitted.head.modalities, self.train_views[0]
+        self.store.fill((night, view) for night in nights.tolist())
+        every = -(-sum(len(self.labelled.labels[night]) for night in nights) // _MOST_DESCRIBED)
+        rows: dict[str, list[torch.Tensor]] = {name: [] for name in names}
+        for night in nights.tolist():
+            for name, features, present in zip(names, *self.store.read(night, view, names)[:2], strict=True):
+                rows[name].append(features[present][::every].clone())
+        return {name: torch.cat(parts) for name, parts in rows.items()}
 
     @torch.no_grad()
     def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions:

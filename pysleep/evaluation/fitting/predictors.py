@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from torch import Tensor
 
 from pysleep.evaluation.splits import Split
 from pysleep.models.heads import Head
@@ -43,6 +44,10 @@ class HeadFitter(ABC):
 
     @abstractmethod
     def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions: ...
+
+    @abstractmethod
+    def features(self, fitted: Fitted, nights: np.ndarray) -> dict[str, Tensor]:
+        """(rows, width) by modality: what the head is given for these nights."""
 
     def run(self, splits: Sequence[Split], modalities: Sequence[str], seed: int) -> Result:
         self.prepare(splits)

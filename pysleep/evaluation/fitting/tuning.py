@@ -129,8 +129,13 @@ class FineTuner(HeadFitter):
         return fitted._replace(note=f"Fine-tuning to step {steps} took the loss on held-out subjects {change}.")
 
     def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions:
-        probe = self.probe if fitted.network is None else self._probe_of(fitted.network, fitted.head)
-        return probe.predict(fitted, nights)
+        return self._probe_for(fitted).predict(fitted, nights)
+
+    def features(self, fitted: Fitted, nights: np.ndarray) -> dict[str, Tensor]:
+        return self._probe_for(fitted).features(fitted, nights)
+
+    def _probe_for(self, fitted: Fitted) -> LinearProbe:
+        return self.probe if fitted.network is None else self._probe_of(fitted.network, fitted.head)
 
     def _train(
         self, nights: np.ndarray, modalities: Sequence[str], seed: int, config: TuningConfig, title: str
@@ -187,7 +192,7 @@ class FineTuner(HeadFitter):
         return frozen_probe(
             replace(self.model, network=network),
             self.probe.labelled,
-            self.prepared.open,
+            self.prepared.read,
             head.modalities,
             fusion=head.fusion.kind,
             lookahead=self.probe.test_view.lookahead,

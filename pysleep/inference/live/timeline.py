@@ -10,6 +10,8 @@ import numpy as np
 _SHORTEST_DROPOUT = 1.0
 # Chunks of uneven length can match by chance, though hardly this often.
 _MATCHES_TO_TRUST = 8
+# A time stamp that is off by no more than this is jitter. Beyond it a clock is drifting, by at most _MOST_DRIFT.
+_JITTER_SECONDS, _MOST_DRIFT = 0.5, 0.02
 
 
 @dataclass(slots=True)
@@ -24,8 +26,8 @@ class _Cursor:
     matches: int = 0  # pushes in which another channel bore that out
     length: int | None = None  # of every chunk so far; -1 once they have differed
     remainder: float = 0.5  # of a sample, left over from gaps
-    returned: float = math.inf  # the stream's time when it came back from a silence that it has not made up
-    lag: float = 0.0  # the seconds by which it was then behind
+    slip: float = 0.0  # samples that it may yet repeat or drop to follow its time stamps
+    adrift: bool = False  # it has fallen behind, and no epoch waits for it
 
 
 class Timeline:
@@ -63,8 +65,6 @@ class Timeline:
             went_first = in_turns and (cursor.told + len(chunk) / 2) / cursor.rate > before
             cursor.lead = len(chunk) if went_first else 0
             self._advance(cursor, len(chunk))
-            if before - cursor.heard > len(chunk) / cursor.rate + _SHORTEST_DROPOUT:
-                cursor.returned, cursor.lag = before, present - cursor.told / cursor.rate
         for at in chunks:
             cursors[at].heard = self.now
 
@@ -73,18 +73,30 @@ class Timeline:
             cursors[at].lost = True
         return missing | self._fill_lost(), fresh, resumed + lost
 
-    def stragglers(self, pushed: Iterable[int]) -> dict[int, float]:
-        """The channels that a silence has left behind by a steady lag for `patience` seconds, once each."""
-        found = {}
-        for at in pushed:
-            cursor = self._cursors[at]
-            lag = self.now - cursor.told / cursor.rate
-            jitter = _SHORTEST_DROPOUT + 1 / cursor.rate
-            if lag <= jitter or abs(lag - cursor.lag) > jitter:  # it is level, or goes at its own pace
-                cursor.returned = math.inf
-            elif self.now - cursor.returned > self._patience:
-                found[at], cursor.returned = lag, math.inf
-        return found
+    def lags(self, chunks: Mapping[int, np.ndarray]) -> dict[int, float]:
+        """The seconds by which each of the chunks that were just placed has left its channel behind."""
+        cursors = {at: self._cursors[at] for at, chunk in chunks.items() if len(chunk)}
+        has_leader = any(cursor.told / cursor.rate == self.now for cursor in cursors.values())
+        # Where channels take turns, a channel's next chunk may be about to come.
+        return {
+            at: max(0, self.now - (cursor.told + (1 if has_leader else len(chunks[at]))) / cursor.rate)
+            for at, cursor in cursors.items()
+        }
+
+    def set_adrift(self, at: int, adrift: bool) -> None:
+        self._cursors[at].adrift = adrift
+
+    def align(self, at: int, chunk: np.ndarray, time: float) -> tuple[dict[int, int], np.ndarray]:
+        """For a chunk that starts at `time`: the missing samples before it, and the chunk as it is to be placed."""
+        cursor = self._cursors[at]
+        late = round(time * cursor.rate) - cursor.told  # in samples
+        if abs(late) > _SHORTEST_DROPOUT * cursor.rate:  # a gap, or samples that were sent before
+            return self.skip(max(late, 0) / cursor.rate, [at]), chunk[max(-late, 0) :]
+        cursor.slip = cursor.slip % 1 + _MOST_DRIFT * len(chunk)
+        if (count := int(min(cursor.slip, abs(late) - _JITTER_SECONDS * cursor.rate))) > 0:
+            length = len(chunk) + (count if late > 0 else -count)
+            chunk = chunk[(2 * np.arange(length) + 1) * len(chunk) // (2 * max(length, 1))]
+        return self.skip(0, [at]), chunk
 
     def skip(self, seconds: float, channels: Iterable[int] | None) -> dict[int, int]:
         """Declare a gap after the latest samples of these channels, or of all. Gives the missing samples of each."""
@@ -139,10 +151,11 @@ class Timeline:
         self.now = max(self.now, cursor.told / cursor.rate)
 
     def _fill_lost(self) -> dict[int, int]:
-        """Bring lost channels level with the slowest of the rest, so that no epoch waits for them."""
+        """Bring lost and adrift channels level with the slowest of the rest, so that no epoch waits for them."""
         missing = {}
-        if lost := [(at, cursor) for at, cursor in enumerate(self._cursors) if cursor.lost]:
-            level = min(cursor.filled / cursor.rate for cursor in self._cursors if not cursor.lost)
+        if lost := [(at, cursor) for at, cursor in enumerate(self._cursors) if cursor.lost or cursor.adrift]:
+            rest = [cursor for cursor in self._cursors if not (cursor.lost or cursor.adrift)]
+            level = min((cursor.filled / cursor.rate for cursor in rest), default=self.now)
             for at, cursor in lost:
                 missing[at] = max(0, math.floor(level * cursor.rate) - cursor.filled)
                 cursor.filled += missing[at]

@@ -1,6 +1,7 @@
 """Live scoring: many beds that share a model and advance together, and a stream, which is a ward of one."""
 
 import copy
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -8,16 +9,18 @@ from itertools import compress
 import torch
 
 from pysleep.devices import computing_in
-from pysleep.errors import InputError
+from pysleep.errors import InputError, LostSignalWarning
 from pysleep.inference.features import encoded_at_once
 from pysleep.inference.live.bed import PATIENCE, Bed, Chunks, Epoch, Inputs
 from pysleep.inference.live.context import Context
 from pysleep.inference.results import LiveEpoch, likeliest
-from pysleep.io.channels.montage import Overrides, overrides_for
+from pysleep.io.channels.montage import Overrides, expected_of, overrides_for
 from pysleep.models.heads import Head
 from pysleep.recipes.recipe import Recipe
 
 Scored = dict[Hashable, list[LiveEpoch]]
+Times = float | Mapping[Hashable, float] | None
+_LOST_EPOCHS = 10
 
 
 @dataclass(slots=True)
@@ -25,6 +28,7 @@ class _Patient:
     bed: Bed
     slot: int
     next_index: int  # negative until `lookahead` epochs have arrived
+    last_usable: dict[str, int]  # the epoch, for each modality that it has
 
 
 class Ward:
@@ -53,18 +57,25 @@ class Ward:
         if name in self._patients:
             raise InputError(f"The bed {name!r} is in use. Flush it first, or choose another name.")
         read = self._network.inputs_of(self._modalities)
-        bed = Bed(inputs, read, overrides_for(read, channels, self._network.inputs_of()), patience)
-        self._patients[name] = _Patient(bed, self._context.claim(), -self._lookahead)
+        overrides = overrides_for(read, channels, self._network.inputs_of())
+        bed = Bed(inputs, read, overrides, patience)
         held = self._network.held_by(bed.signals)
+        self._patients[name] = _Patient(bed, self._context.claim(), -self._lookahead, dict.fromkeys(held, -1))
+        if absent := [each for each in expected_of(read, overrides) if each not in held]:
+            _tell_of_loss(name, f"has no {', '.join(absent)}, so the result is from {', '.join(held)} alone")
         self._in_use = [each for each in self._modalities if each in held or each in self._in_use]
         return set(bed.positions)
 
-    def feed(self, chunks: Mapping[Hashable, Chunks]) -> None:
-        """Take the next samples of any beds, as {bed: {label: samples}}. If any are refused, none are taken."""
-        beds = [self._patient(name).bed for name in chunks]
-        checked = [bed.check(samples) for bed, samples in zip(beds, chunks.values(), strict=True)]
-        for bed, samples in zip(beds, checked, strict=True):
-            bed.feed(samples)
+    def feed(self, chunks: Mapping[Hashable, Chunks], time: Times = None) -> None:
+        """Take the next samples of any beds, as {bed: {label: samples}}. If any are refused, none are taken.
+
+        time: as for `Stream.push`; one for all these beds, or {bed: seconds}.
+        """
+        beds = {name: self._patient(name).bed for name in chunks}
+        times = time if isinstance(time, Mapping) else dict.fromkeys(chunks, time)
+        checked = {name: bed.check(chunks[name], times.get(name)) for name, bed in beds.items()}
+        for name, bed in beds.items():
+            bed.feed(checked[name], times.get(name))
 
     def gap(self, name: Hashable, seconds: float, channels: str | Iterable[str | int] | None = None) -> None:
         """Declare that `seconds` are missing after the latest samples of a bed's `channels`, or of them all."""
@@ -74,9 +85,9 @@ class Ward:
         """Score every queued epoch. Gives each bed's new epochs, which may be none."""
         return self._score(self._patients)
 
-    def push(self, chunks: Mapping[Hashable, Chunks]) -> Scored:
+    def push(self, chunks: Mapping[Hashable, Chunks], time: Times = None) -> Scored:
         """`feed`, then `step`."""
-        self.feed(chunks)
+        self.feed(chunks, time)
         return self.step()
 
     def flush(self, name: Hashable) -> list[LiveEpoch]:
@@ -104,6 +115,7 @@ class Ward:
                     if patient.next_index >= 0:
                         used = tuple(compress(self._head.modalities, present))
                         scored[name].append(LiveEpoch(patient.next_index, stage, probabilities, classes, used))
+                        _watch(name, patient, used)
                     patient.next_index += 1
         return scored
 
@@ -117,6 +129,18 @@ class Ward:
         (values,) = self._head.predict(stacked, present).values()
         probabilities = values.cpu().numpy()
         return likeliest(probabilities).tolist(), probabilities, present.tolist()
+
+
+def _watch(name: Hashable, patient: _Patient, used: tuple[str, ...]) -> None:
+    for modality, last in patient.last_usable.items():
+        if modality in used:
+            patient.last_usable[modality] = patient.next_index
+        elif patient.next_index - last == _LOST_EPOCHS:
+            _tell_of_loss(name, f"has had no usable {modality} since epoch {last + 1}")
+
+
+def _tell_of_loss(name: Hashable, text: str) -> None:
+    warnings.warn(f"{'The stream' if name == 0 else f'The bed {name!r}'} {text}.", LostSignalWarning, stacklevel=4)
 
 
 def _take_batch(patients: Mapping[Hashable, _Patient], room: int) -> dict[Hashable, list[Epoch]]:
@@ -135,9 +159,12 @@ class Stream:
         self._ward = ward
         self.positions = ward.admit(0, inputs, channels=channels, patience=patience)  # of the channels that it reads
 
-    def push(self, chunks: Chunks) -> list[LiveEpoch]:
-        """Take the next samples of any of the channels, as {label: samples}. NaN is a missing sample."""
-        return self._open().push({0: chunks})[0]
+    def push(self, chunks: Chunks, time: float | None = None) -> list[LiveEpoch]:
+        """Take the next samples of any of the channels, as {label: samples}. NaN is a missing sample.
+
+        time: the seconds from the night's start to the first of these samples, if that is known.
+        """
+        return self._open().push({0: chunks}, time)[0]
 
     def gap(self, seconds: float, channels: str | Iterable[str | int] | None = None) -> list[LiveEpoch]:
         """Declare that `seconds` are missing after the latest samples of `channels`, or of them all."""

@@ -91,6 +91,11 @@ def overrides_for(read: Sequence[Modality], overrides: Overrides | None, known: 
     return {name: text for name, text in check_overrides(overrides or {}, known).items() if name in names}
 
 
+def expected_of(modalities: Iterable[Modality], overrides: Overrides) -> list[str]:
+    """The names of those that the user has not switched off, in whole or in part."""
+    return [each.name for each in modalities if all(overrides.get(name, "") is not None for name in each.chosen_by)]
+
+
 def describe(montage: Montage, channels: Sequence[Channel], modalities: Iterable[Modality] = ()) -> dict[str, str]:
     """The overrides that give what this montage holds again. `EEG #2` is the second channel labelled `EEG`."""
     labels = [channel.label for channel in channels]

@@ -4,14 +4,14 @@ import numpy as np
 
 
 class BandPass:
-    """A causal Butterworth filter over consecutive epochs. It starts afresh after an invalid one."""
+    """A causal Butterworth filter of four poles over consecutive epochs. It starts afresh after an invalid one."""
 
     def __init__(self, low: float | None, high: float | None, rate: float) -> None:
         from scipy import signal  # slow to import, and most recipes never need it
 
         edges, kind = ((low, high), "bandpass") if low and high else (low, "highpass") if low else (high, "lowpass")
         self._filter = signal.sosfilt
-        self._sections = signal.butter(2, edges, kind, fs=float(rate), output="sos")
+        self._sections = signal.butter(2 if low and high else 4, edges, kind, fs=float(rate), output="sos")
         self._state_at_rest = signal.sosfilt_zi(self._sections)
         self._state: np.ndarray | None = None
 

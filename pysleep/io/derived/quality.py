@@ -85,7 +85,7 @@ def _is_muscle(signal: Texture) -> np.ndarray:
 
 def _has_beats(signal: Texture) -> np.ndarray:
     is_sharp = signal.slope_fullness < 0.72
-    return is_sharp & (signal.fullness(is_sharp) < 0.87)
+    return is_sharp & (signal.fullness(is_sharp & (signal.unrest < 0.22)) < 0.8)  # which a square wave is not
 
 
 def _is_smooth(signal: Texture) -> np.ndarray:

@@ -186,20 +186,52 @@ def test_a_channel_that_is_only_behind_or_bunched_loses_nothing(any_stager, nigh
 
     check(bunched, 60)
     check([{}, {}, *delayed[2:]], math.inf)
-    with pytest.warns(InputWarning, match=r"ECG went quiet, and at 90 s is 20\.0 s behind"):
+    with pytest.warns(InputWarning, match="ECG has been 20 s behind from the start"):
         check(delayed, 60)
 
 
 def test_a_short_loss_in_separate_pushes_is_named_once_and_a_gap_mends_it(any_stager, night):
     stream = any_stager.stream(night.rates)
     pushes = in_steps(night, 5, 0, 100) + in_steps(night, 5, 100, 120, ["ECG"]) + in_steps(night, 5, 120, 300)
-    with pytest.warns(InputWarning, match="ECG went quiet") as caught:
+    with pytest.warns(InputWarning, match="ECG has fallen .* left out") as caught:
         epochs = [epoch for chunks in in_turns(pushes) for epoch in stream.push(chunks)]
     assert len(caught) == 1
-    assert "is 20.0 s behind" in str(caught[0].message)
+    assert "fallen 15 s behind" in str(caught[0].message)
     epochs += stream.gap(20, "ECG") + play(stream, in_turns(in_steps(night, 5, 300)))
     assert len(epochs) == EPOCHS
     assert ["ecg" in epoch.modalities for epoch in epochs[9:]] == [False] + [True] * 10
+
+
+def losing_five_seconds_a_minute(night):
+    """Pushes and their times. The EEG comes by itself, and is silent for the last five seconds of each minute."""
+    for at in range(600):
+        yield night.between(at, at + 1, ["C4-M1"]), at
+        if at % 60 < 55:
+            yield {"C4-M1": night.between(at, at + 1)["C4-M1"]}, at
+
+
+def test_a_channel_that_falls_ever_further_behind_is_left_out_and_holds_nothing_up(any_stager, night):
+    stream = any_stager.stream(night.rates)
+    with pytest.warns(InputWarning, match="C4-M1 has fallen .* left out") as caught:
+        epochs = [epoch for chunks, _ in losing_five_seconds_a_minute(night) for epoch in stream.push(chunks)]
+    assert sum("behind" in str(each.message) for each in caught) == 1
+    assert len(epochs) == EPOCHS - 1
+    assert not any("eeg" in epoch.modalities for epoch in epochs[2:])
+
+
+def test_time_places_samples(any_stager, night):
+    stream, expected = any_stager.stream(night.rates), night.between(0, 600)
+    epochs = [epoch for chunks, time in losing_five_seconds_a_minute(night) for epoch in stream.push(chunks, time)]
+    expected["C4-M1"].reshape(10, 60, -1)[:, 55:] = np.nan
+    assert_same(epochs + stream.flush(), play(any_stager.stream(night.rates), [expected]))
+
+
+def test_time_skips_a_pause_of_all_channels_and_drops_what_is_sent_twice(any_stager, night):
+    stream, spans = any_stager.stream(night.rates), [(0, 100), (90, 200), (260, 600)]
+    with pytest.raises(InputError, match="Subtract the start"):
+        stream.push(night.between(0, 1), time=1.8e9)
+    epochs = [epoch for start, stop in spans for epoch in stream.push(night.between(start, stop), time=start)]
+    assert_same(epochs + stream.flush(), play(any_stager.stream(night.rates), [night.with_nan(200, 260, night.rates)]))
 
 
 @pytest.mark.parametrize("told_by", ["gap", "backlog"])
