@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+_MOST_SECONDS_OUTSIDE = 8 * 3600  # a time that is further from the night was mistyped, as 10:45 for 22:45
+
 
 class Hypnogram:
     """The stage of each 30-s epoch of a night.
@@ -94,7 +96,13 @@ class Hypnogram:
             return parsed - self.onset
         if self.start_time is None:
             raise InputError(f"This hypnogram has no start time to place {moment} by. Give seconds from its start.")
-        return earliest + (seconds_of_day(parsed.time) - seconds_of_day(self.start_time) - earliest) % DAY_SECONDS
+        seconds = earliest + (seconds_of_day(parsed.time) - seconds_of_day(self.start_time) - earliest) % DAY_SECONDS
+        if not -_MOST_SECONDS_OUTSIDE <= seconds <= len(self) * EPOCH_SECONDS + _MOST_SECONDS_OUTSIDE:
+            raise InputError(
+                f"{moment} is far outside this night, which starts at {self.start_time:%H:%M}. "
+                "Give lights off and then lights on, on the 24-hour clock."
+            )
+        return seconds
 
     def least_confident(self, count: int = 20) -> pd.DataFrame:
         """The epochs to review first: rows of `to_frame()`, with their `confidence` and the `alternative` stage."""

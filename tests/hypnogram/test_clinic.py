@@ -43,7 +43,15 @@ def test_times_that_cannot_be_placed_are_refused():
     with pytest.raises(InputError, match="no start time"):
         Hypnogram(STAGES).between("23:00")
     with pytest.raises(InputError, match="No epoch lies between"):
+        Hypnogram(STAGES, start_time=START).between(3600, 7200)
+    with pytest.raises(InputError, match="far outside this night"):
         Hypnogram(STAGES, start_time=START).between("01:00", "06:00")
+
+
+@pytest.mark.parametrize(("off", "on"), [("11:15", "06:30"), ("06:30", "23:15"), ("23:15", "18:30")])
+def test_swapped_times_and_those_of_a_12_hour_clock_are_refused(off, on):
+    with pytest.raises(InputError, match="far outside this night"):
+        Hypnogram([2] * 960, start_time=datetime.time(23)).between(off, on)
 
 
 @pytest.mark.parametrize("suffix", [".tsv", ".edf"])
