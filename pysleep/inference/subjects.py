@@ -18,6 +18,7 @@ from pysleep.cohort.person_ids import id_key
 from pysleep.cohort.survey import Survey, survey
 
 _LANDMARKS_KEPT = 16  # of each night
+_SETS = ("hashes", "fingerprints", "landmarks")
 
 
 @dataclass(frozen=True)
@@ -26,18 +27,16 @@ class SeenSubjects:
     hashes: frozenset[str] = frozenset()  # of ids
     fingerprints: frozenset[str] = frozenset()  # hashes of recordings, which serve where one is too short for landmarks
     landmarks: frozenset[str] = frozenset()  # a few of each night, in base 64
+    has_ids_only: bool = False  # some of its training left no trace of the recordings, as that of format 1 did not
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "SeenSubjects":
-        return cls(stored["salt"], **{name: frozenset(texts) for name, texts in stored.items() if name != "salt"})
+        hashes, fingerprints, landmarks = (frozenset(stored.get(name, ())) for name in _SETS)
+        has_ids_only = stored.get("has_ids_only", bool(hashes) and not fingerprints)
+        return cls(stored["salt"], hashes, fingerprints, landmarks, has_ids_only)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value if name == "salt" else sorted(value) for name, value in vars(self).items()}
-
-    @property
-    def has_ids_only(self) -> bool:
-        """Whether some of its training left no trace of the recordings, as that of format 1 did not."""
-        return len(self.fingerprints) < len(self.hashes)
+        return {name: sorted(value) if name in _SETS else value for name, value in vars(self).items()}
 
     def including(self, nights: pd.DataFrame) -> "SeenSubjects":
         """With the people and the recordings of these rows of `scan`."""
@@ -48,6 +47,7 @@ class SeenSubjects:
             self.hashes | {self._hash(id_key(subject)) for subject in nights["subject"]},
             self.fingerprints | {self._hash(repr(night.identity)) for night in surveys},
             self.landmarks | {base64.b64encode(each.tobytes()).decode() for each in few},
+            self.has_ids_only,
         )
 
     def count(self, subjects: Iterable[str]) -> int:

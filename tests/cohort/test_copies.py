@@ -113,6 +113,12 @@ def test_a_model_knows_its_nights_under_other_ids_and_after_changes(three, tmp_p
     assert SeenSubjects().including(three[1:2].assign(subject="S007")).count(["s7", "S8"]) == 1
 
 
+def test_a_model_that_kept_only_ids_still_says_so_after_more_training(three):
+    old = SeenSubjects.from_json({"salt": "0", "hashes": ["1"]})
+    assert SeenSubjects.from_json(old.including(three.assign(subject="a")).to_json()).has_ids_only
+    assert not SeenSubjects().including(three).including(three.assign(subject=list("xyz"))).has_ids_only
+
+
 @pytest.mark.parametrize("hertz", [0, 0.1, 1, 10, 25, 50, 60])
 def test_the_same_test_wave_or_hum_does_not_make_two_nights_one(tmp_path, hertz):
     wave = 200 * np.sin(2 * np.pi * hertz * np.arange(RATE * SECONDS) / RATE)
