@@ -123,11 +123,15 @@ def _is_sure_id(part: _Part) -> bool:
 
 
 def _heading(names: Sequence[str], parts: list[list[_Part]]) -> set[int]:
-    """The rows that start with a study's name: different serials follow it, and no other start has numbers after it."""
-    numbered = (row for row, own in enumerate(parts) if any(part.kind != "word" for part in own[1:]))
-    starts = {names[row][: parts[row][0].end].casefold() for row in numbered}
-    serials = {row: tuple(part.text for part in own[1:] if part.kind == "serial") for row, own in enumerate(parts)}
-    rows = {row for row, own in serials.items() if own and not _is_sure_id(parts[row][0])}
+    """The rows that start with a study's name: different serials follow it, and the like follow no other start."""
+    serials = [tuple(part.text for part in own[1:] if part.kind == "serial") for own in parts]
+    rows = {row for row, own in enumerate(serials) if own and not _is_sure_id(parts[row][0])}
+    lengths = {len(text) for row in rows for text in serials[row]}
+    starts = {
+        name[: own[0].end].casefold()
+        for name, own in zip(names, parts, strict=True)
+        if any(part.kind != "word" and len(part.text) in lengths for part in own[1:])
+    }
     return rows if len(starts) == 1 < len({serials[row] for row in rows}) else set()
 
 

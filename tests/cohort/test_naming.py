@@ -81,6 +81,10 @@ def test_anonymised_names_are_whole_ids():
         assert people([f"{name}_{night}" for night in (1, 2) for name in names]) == names * 2
 
 
+def test_a_stray_file_leaves_a_numbered_study_as_it_is():
+    assert len(set(people([*(f"dreams_{number:03}" for number in range(40)), "calibration_1"]))) == 41
+
+
 def test_only_one_person_has_numbered_nights():
     assert people(["anna_01", "anna_02", "ben", "carla"]) == ["anna", "anna", "ben", "carla"]
 
