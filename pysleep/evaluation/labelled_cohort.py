@@ -25,7 +25,11 @@ from pysleep.inference.targets import read_target
 
 class LabelledCohort:
     def __init__(
-        self, model: Model, given: Arguments, first_fold_only: bool = False, covariates: str | Sequence[str] = ()
+        self,
+        model: Model,
+        given: Arguments,
+        first_fold_only: bool = False,
+        covariates: str | Sequence[str] | None = None,
     ) -> None:
         self.given, self.inputs, self.first_fold_only = given, model.inputs, first_fold_only
         data, test, target = given.data, given.test, given.target

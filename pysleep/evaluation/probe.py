@@ -19,7 +19,7 @@ class ProbeArguments(Arguments):
     modality_curve: also score subsets of each size.
     """
 
-    covariates: str | Sequence[str] = ()
+    covariates: str | Sequence[str] | None = None
     leave_one_out: bool = False
     modality_curve: bool = False
 

@@ -25,16 +25,19 @@ class Target(NamedTuple):
     notes: list[str]
 
 
-def read_target(nights: pd.DataFrame, target: str | Sequence[str], covariates: str | Sequence[str] = ()) -> Target:
+def read_target(
+    nights: pd.DataFrame, target: str | Sequence[str], covariates: str | Sequence[str] | None = None
+) -> Target:
     """`target` is a key of STAGE_TARGETS, "event:NAME", or one or several columns of `nights`."""
     names = list(target) if isinstance(target, Iterable) and not isinstance(target, str) else [target]
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"target={target!r} must be a name, such as 'stage', or a list of columns.")
+    covariates = [covariates] if isinstance(covariates, str) else [] if covariates is None else list(covariates)
     if not any(name in STAGE_TARGETS or name.startswith("event:") for name in names):
         outputs, columns = zip(*(read_column(nights, name) for name in names), strict=True)
         if len({output.name for output in outputs}) < len(outputs):
             raise InputError(f"target={target!r} names one column twice.")
-        known, notes = _read_covariates(nights, [covariates] if isinstance(covariates, str) else covariates, outputs)
+        known, notes = _read_covariates(nights, covariates, outputs)
         return Target(Task("night", outputs, known), list(np.stack(columns, -1)[:, None]), notes)
     if covariates:
         raise InputError("covariates apply to one value a night, not to stages or events.")

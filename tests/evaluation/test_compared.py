@@ -83,6 +83,7 @@ def test_agreement_is_bland_and_altmans(report):
         ({"compare": {"x": read_hypnogram}, "target": "age"}, "only against stages"),
         ({"compare": {"chance": read_hypnogram}}, "cannot use 'chance'"),
         ({"covariates": "age"}, "not to stages"),
+        ({"covariates": np.array(["age", "sex"])}, "not to stages"),
         ({"covariates": ["sex", "Age"], "target": "age"}, "both a target and a covariate"),
         ({"target": "survival:age"}, "a column of times and one of events"),
         ({"target": "survival:age,sex"}, "Give 1 where the event happened"),

@@ -25,7 +25,9 @@ def verdict(metric: str, rival: str, ours: Score, theirs: Score, chance: Score) 
         words = "NOT above chance"
     else:
         words = f"NO verdict on {rival}, as neither clearly beats chance"
-    return f"{words}: {metric} {difference.value:+.3f} [{bounds[0]:+.3f}, {bounds[1]:+.3f}]."
+    span = ours.limits[1] - ours.limits[0]
+    low, high = np.clip(bounds, -span, span)
+    return f"{words}: {metric} {difference.value:+.3f} [{low:+.3f}, {high:+.3f}]."
 
 
 def _lead(metric: str, difference: Score) -> int:

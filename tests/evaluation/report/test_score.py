@@ -75,3 +75,8 @@ def test_chance_is_the_best_constant_guess_for_each_metric():
 def test_a_verdict_needs_a_winner_that_beats_chance(metric, ours, theirs, chance, words):
     scores = (Score(np.full(1001, value), 20, 5) for value in (ours, theirs, chance))
     assert verdict(metric, "rival", *scores).startswith(words)
+
+
+def test_the_interval_of_a_difference_stays_within_what_is_possible():
+    ours, theirs = (Score(np.r_[0.5, np.tile(values, 500)], 5, 5) for values in ([0, 1], [1, 0]))
+    assert verdict("auroc", "rival", ours, theirs, theirs).endswith("[-1.000, +1.000].")
