@@ -16,6 +16,8 @@ class BandPass:
         self._state: np.ndarray | None = None
 
     def push(self, epochs: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not len(valid):  # as after most pushes to a stream
+            return epochs, valid
         passed = np.zeros_like(epochs)
         edges = np.flatnonzero(np.diff(valid, prepend=False, append=False))
         for first, last in edges.reshape(-1, 2):
@@ -23,6 +25,6 @@ class BandPass:
                 self._state = self._state_at_rest * epochs[first].mean()
             filtered, self._state = self._filter(self._sections, epochs[first:last].ravel(), zi=self._state)
             passed[first:last] = filtered.reshape(last - first, -1)
-        if len(valid) and not valid[-1]:
+        if not valid[-1]:
             self._state = None
         return passed, valid
