@@ -197,7 +197,7 @@ def test_without_key_valid_a_positive_follows_its_anchor():
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_strides_and_autocast_change_nothing(backend):
+def test_strides_change_nothing_and_autocast_only_the_kernels_dtype(backend):
     tensors = random(6, 2, 16), random(6, 2, 16, seed=1), random(6, 6), random_mask(6, 2)
 
     def run(a, b, log_weight, valid):
@@ -207,6 +207,8 @@ def test_strides_and_autocast_change_nothing(backend):
     torch.testing.assert_close(run(*map(strided, tensors)), expected)
     with torch.autocast(DEVICE, torch.float16):
         loss = weighted_info_nce(*tensors[:2], 0.1, *tensors[2:], backend=backend)
+    if backend == "triton":
+        expected = run(tensors[0].half(), tensors[1].half(), *tensors[2:])
     assert_same([loss], expected[:1])
 
 
