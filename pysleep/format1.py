@@ -21,22 +21,28 @@ _NINE: dict[str, dict[str, Any]] = _FAST | {
     "ibi": {"kind": ["ibi", "ecg"], "scale": [900, 200], "readings": [250, 2500], "quality": "changing"},
     "resp": {"kind": ["abdomen", "thorax", "airflow"], "band": [0.05, 0.8], "quality": "breathing"},
 }
+# Settings that came later, with the values that give the network of format 1.
+_IMPLIED: dict[str, dict[str, Any]] = {"hybrid": {"summaries": "brief", "slow_encoder": "patches", "local_layers": 0}}
 
 
 def migrate_model(description: dict[str, Any]) -> dict[str, Any]:
     known = _modalities(description["recipe"], description["config"])
     modalities = [known[name] for name in description["modalities"]]
-    return description | {"class": _CLASSES[description["recipe"]], "modalities": modalities, "provenance": None}
+    config = description["config"] | _IMPLIED.get(description["recipe"], {})
+    added = {"class": _CLASSES[description["recipe"]], "modalities": modalities, "provenance": None}
+    return description | added | {"config": config}
 
 
 def migrate_run(identity: dict[str, Any]) -> dict[str, Any]:
     """`kept` holds what the call that began the run would settle differently today. It goes on reading the
     epochs that it began with, `unjudged` by quality rules.
     """
+    identity = identity | _IMPLIED.get(identity["recipe"], {})
     modalities = list(_modalities(identity["recipe"], identity).values())
     settings = {name: value for name, value in identity.items() if name not in ("recipe", "cohort", "initial_model")}
-    # A run from an initial model took some settings from the cohort or the size, and not from that model.
-    kept = {"modalities": modalities, "unjudged": True} | (settings if identity["initial_model"] else {})
+    # The hybrid recipe has other defaults now, and a run from an initial model took some settings from the cohort.
+    differs = identity["recipe"] == "hybrid" or identity["initial_model"]
+    kept = {"modalities": modalities, "unjudged": True} | (settings if differs else {})
     return identity | {"class": _CLASSES[identity["recipe"]], "modalities": modalities, "kept": kept}
 
 

@@ -152,14 +152,13 @@ IN_TRAINING = [
     Attention((24, 180, 8, 32), masked=True, used_by="omnisleep base", target=1.5),
     Attention((640, 121, 16, 48), masked=True, used_by="sleep2vec base", target=1.5),
     Attention((4032, 15, 2, 32), used_by="hybrid small", target=2),
-    Attention((4032, 7, 2, 32), used_by="hybrid small", target=2),
     Attention((64, 63, 2, 32), masked=True, used_by="hybrid small", target=2),
     InfoNCE((4320, 5, 128), used_by="omnisleep base", target=2),
     InfoNCE((4320, 1, 128), symmetric=True, used_by="omnisleep base", target=2),
     InfoNCE((320, 120, 128), weighted=True, symmetric=True, used_by="sleep2vec base", target=2),
     InfoNCE((63, 704, 32), used_by="hybrid small", target=2),
     MaskedL1((5, 24, 180, 256), used_by="omnisleep base", target=1.5),
-    MaskedL1((64, 63, 9, 116), share=0.9, used_by="hybrid small", target=1.5),
+    MaskedL1((64, 63, 9, 80), share=0.9, used_by="hybrid small", target=1.5),
 ]
 OTHERS = [
     Attention((1024, 60, 16, 64), target=2),

@@ -26,7 +26,9 @@ Predictions = Annotated[Path | None, path_option("FILE", "Save every test predic
 Fusion = Annotated[str | None, text_option("NAME", "gated, mean or concat. [default: the recipe's]")]
 LabelFraction = Annotated[float, typer.Option(metavar="X", help="The share of training subjects with labels.")]
 TrimWake = Annotated[float | None, text_option("MINUTES", "Score only this much wake at either end of a night.")]
-Baselines = Annotated[list[str] | None, text_option("NAMES", "none, or of untrained,band_power,demographics,chance.")]
+Baselines = Annotated[
+    list[str] | None, text_option("NAMES", "none, or of untrained,summaries,band_power,demographics,chance.")
+]
 ModalitySets = Annotated[list[str] | None, text_option("SETS", "Also score each of these: EEG,CNS,ecg+resp.")]
 LabelFractions = Annotated[list[str] | None, text_option("X,Y", "Also score at each of these label fractions.")]
 Precision = Annotated[str, typer.Option(metavar="NAME", help="fp32, or bf16: quicker on a GPU, and less exact.")]

@@ -20,7 +20,7 @@ from pysleep.models.fusion import FUSIONS
 from pysleep.progress import progress_shown
 from pysleep.training.config import refuse_unknown_settings
 
-BASELINES = ("untrained", "band_power", "demographics", CHANCE)
+BASELINES = ("untrained", "summaries", "band_power", "demographics", CHANCE)
 
 Compared = Model | Callable[..., Any]
 _Parameters = ParamSpec("_Parameters")
@@ -40,7 +40,7 @@ class Arguments:
     label_fraction: the share of training subjects whose labels are used.
     lookahead: score what a live stream would say, this many epochs late.
     trim_wake: minutes of wake at either end of a night that the metrics keep; by default all.
-    baselines: True, False, or some of "untrained", "band_power", "demographics" and "chance".
+    baselines: True, False, or some of "untrained", "summaries", "band_power", "demographics" and "chance".
     compare: by name, other models, or functions from a row of `scan` to a Hypnogram or to (epochs, dim) features.
     modality_sets: also score each of these choices of modalities.
     label_fractions: also score at each of these, over `repeats` seeds.

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from pysleep.evaluation.fitting import band_power
+from pysleep.evaluation.fitting.fixed_summaries import FixedSummaries
 from pysleep.evaluation.fitting.linear_probe import LinearProbe, one_row
 from pysleep.evaluation.fitting.predictors import Predictor, Result
 from pysleep.evaluation.fitting.store import FeatureStore, View
@@ -27,6 +28,9 @@ def make_baselines(cohort: LabelledCohort, model: Model) -> dict[str, Predictor]
     if "untrained" in cohort.baselines:
         title = "Embedding with the untrained encoder"
         baselines["untrained"] = cohort.probe_of(model.untrained(), cohort.every_modality, title)
+    if "summaries" in cohort.baselines:
+        fixed = Model(FixedSummaries.beside(model.network, cohort.given.lookahead).to(model.device))
+        baselines["summaries"] = cohort.probe_of(fixed, cohort.every_modality, "Working out fixed summaries")
     if "band_power" in cohort.baselines:
         baselines["band_power"] = _band_power(cohort, model)
     if "demographics" in cohort.baselines:

@@ -68,6 +68,7 @@ def compare_predictors(
         "parameters": model.parameters,
         "modalities": list(fitted.head.modalities),
         "fusion": fitted.head.fusion.kind,
+        "penalties": fitted.penalties,
         "protocol": f"{len(planned)} folds by {'site' if given.folds == 'site' else 'subject'}"
         if len(planned) > 1
         else "a test set",

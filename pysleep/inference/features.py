@@ -62,12 +62,12 @@ def encode_tracks(network: Recipe, modality: str, tracks: Mapping[str, Track], l
 def live_features(
     network: Recipe, modality: str, embeddings: Tensor, valid: Tensor, windows: Tensor, lookahead: int
 ) -> tuple[Tensor, Tensor]:
-    """The features and validity of the epoch that lies `lookahead` before the end of each window.
+    """The features, before any trends, and the validity of the epoch that lies `lookahead` before each window's end.
 
     `windows` is (N, live_window), and holds rows of `embeddings` and `valid`. Files and streams both come here.
     """
     usable = valid[windows[:, -1 - lookahead]]
-    features = torch.zeros(len(windows), network.feature_width, device=valid.device)
+    features = torch.zeros(len(windows), network.context_width, device=valid.device)
     wanted = usable.nonzero()[:, 0] if free_to_branch(usable) else torch.arange(len(usable), device=usable.device)
     step = max(1, _IN_WINDOWS_AT_ONCE[valid.device.type] // windows.shape[1])
     for start in range(0, len(wanted), step):
@@ -79,20 +79,33 @@ def live_features(
 
 @torch.no_grad()
 def epoch_features(
-    network: Recipe, encoded: Encoded, lookahead: int | None, at: Sequence[int] | np.ndarray | None = None
+    network: Recipe, encoded: Encoded, lookahead: int | None, at: np.ndarray | None = None, stride: int = 1
 ) -> Features:
-    """With `lookahead`, each epoch's context is what a stream would have had. `at` picks some epochs."""
+    """With `lookahead`, each epoch's context is what a stream would have had. `at` picks some epochs.
+
+    A `stride` saves time where a likeness of the stream will do: it scores only the epochs that are multiples of it.
+    """
     result = Features({}, {})
     for modality, (embeddings, valid) in encoded.items():
-        wanted = upload(np.arange(len(valid)) if at is None else np.asarray(at, np.int64), valid.device)
         if lookahead is None:
-            features = network.in_context(modality, embeddings[None], valid[None])[0, wanted]
-            features = torch.where(valid[wanted, None], features, 0)
+            features = network.in_context(modality, embeddings[None], valid[None])[0]
         else:
-            window = network.config.live_window
-            padding = (window - 1 - lookahead, lookahead)
-            padded = F.pad(embeddings, (0, 0, *padding)), F.pad(valid, padding)
-            windows = wanted[:, None] + torch.arange(window, device=valid.device)
-            features, _ = live_features(network, modality, *padded, windows, lookahead)
-        result.epochs[modality], result.valid[modality] = features.float(), valid[wanted]
+            features, valid = _as_streamed(network, modality, embeddings, valid, lookahead, stride)
+        wanted = slice(None) if at is None else upload(np.asarray(at, np.int64), valid.device)
+        result.epochs[modality] = torch.where(valid[wanted, None], features[wanted], 0).float()
+        result.valid[modality] = valid[wanted]
     return result.on_host()
+
+
+def _as_streamed(
+    network: Recipe, modality: str, embeddings: Tensor, valid: Tensor, lookahead: int, stride: int
+) -> tuple[Tensor, Tensor]:
+    window, places = network.config.live_window, torch.arange(len(valid), device=valid.device)
+    padding = (window - 1 - lookahead, lookahead)
+    padded = F.pad(embeddings, (0, 0, *padding)), F.pad(valid, padding)
+    windows = places[::stride, None] + torch.arange(window, device=valid.device)
+    features = live_features(network, modality, *padded, windows, lookahead)[0][places // stride]
+    scored = valid & (places % stride == 0)
+    if network.trends:
+        features = network.trends.of_nights(features[None], scored[None], live=True)[0]
+    return features, scored

@@ -259,10 +259,12 @@ class Model:
         with computing_in(self.precision, self.device):
             return {name: encode_tracks(self.network, name, tracks, live) for name in self._held(tracks, modalities)}
 
-    def epoch_features(self, encoded: Encoded, lookahead: int | None, at: np.ndarray | None = None) -> Features:
+    def epoch_features(
+        self, encoded: Encoded, lookahead: int | None, at: np.ndarray | None = None, stride: int = 1
+    ) -> Features:
         """What `encode` gave, in its context and on the host. `at` picks some epochs."""
         with computing_in(self.precision, self.device):
-            return epoch_features(self.network, encoded, lookahead, at)
+            return epoch_features(self.network, encoded, lookahead, at, stride)
 
     @torch.no_grad()
     def night_features(self, tracks: Mapping[str, Track], modalities: Modalities = None) -> dict[str, Tensor]:

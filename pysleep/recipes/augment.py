@@ -1,5 +1,6 @@
 """Masks and augmentation, made on the device with no data-dependent shapes."""
 
+import math
 from collections.abc import Container
 
 import torch
@@ -67,3 +68,35 @@ def regrid(signals: dict[str, Tensor], valid: dict[str, Tensor]) -> tuple[dict[s
 
     both_valid = {name: each[:, 1:] & each[:, :-1] for name, each in valid.items()}
     return {name: cut(windows) for name, windows in signals.items()}, both_valid
+
+
+def stretch(
+    signals: dict[str, Tensor], valid: dict[str, Tensor], spread: float, fast: Container[str]
+) -> tuple[dict[str, Tensor], dict[str, Tensor], Tensor]:
+    """Cut each window anew from a random moment, at up to exp(spread) times its pace either way.
+
+    Slow signals are stretched. The frequencies of `fast` ones carry their meaning, so only their epochs move. Also
+    gives the (B, T) epoch that each new one's middle lies in.
+    """
+    first = next(iter(valid.values()))
+    (count, epochs), device = first.shape, first.device
+    kept = int((epochs - 2) / math.exp(spread))
+    if spread == 0 or kept < 1:
+        return signals, valid, torch.arange(epochs, device=device).expand(count, -1)
+    pace, lead = ranks.uniform(count, 2, 1, device=device).unbind(1)
+    pace = (spread * (2 * pace - 1)).exp()
+    middles = 0.5 + lead * (epochs - 1 - kept * pace) + (torch.arange(kept, device=device) + 0.5) * pace
+
+    def cut(name: str, windows: Tensor) -> Tensor:
+        length, flat = windows.shape[2], windows.flatten(1)
+        if name in fast:
+            starts = ((middles - 0.5) * length).long()
+            return flat.unfold(1, length, 1)[torch.arange(count, device=device)[:, None], starts]
+        steps = (torch.arange(length, device=device) - length / 2) * pace
+        places = ((middles * length).unsqueeze(2) + steps.unsqueeze(1)).flatten(1)
+        before = places.long()
+        return flat.gather(1, before).lerp(flat.gather(1, before + 1), places.frac()).view(count, kept, length)
+
+    touched = [(middles + side * pace.clamp(min=1) / 2).long() for side in (-1, 0, 1)]
+    all_valid = {name: torch.stack([each.gather(1, at) for at in touched]).all(0) for name, each in valid.items()}
+    return {name: cut(name, windows) for name, windows in signals.items()}, all_valid, touched[1]

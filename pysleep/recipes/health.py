@@ -26,7 +26,7 @@ def check_recipe(network: Recipe, batch: Batch) -> None:
     if not (isinstance(terms, dict) and "loss" in terms and all(getattr(x, "ndim", 1) == 0 for x in terms.values())):
         raise InputError(f'{name}.forward must give a dict of scalar tensors, one of which is "loss".')
     for modality, (embeddings, valid) in network.encode_batch(batch).items():
-        shape, wanted = network.contextualise(modality, embeddings, valid).shape, (*valid.shape, network.feature_width)
+        shape, wanted = network.contextualise(modality, embeddings, valid).shape, (*valid.shape, network.context_width)
         if shape != wanted:
             advice = "Set self.feature_width to the width of its features, which is the same for every modality."
             raise InputError(f"{name}.contextualise gives {tuple(shape)} for {modality}, and not {wanted}. {advice}")

@@ -7,7 +7,7 @@ negatives from the same window, where knowing the person is no help.
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +15,13 @@ from torch.nn import functional as F
 
 from pysleep.data.batch import Batch
 from pysleep.errors import InputError
+from pysleep.io.clock import EPOCH_SECONDS
 from pysleep.io.modality import signals_of
 from pysleep.models.branches import side_by_side
-from pysleep.models.summaries import CONTEXT_WIDTH, FAST_BANDS_HZ, SLOW_BANDS_PER_EPOCH
-from pysleep.models.summary_tower import SummaryEncoder, SummaryTower, context_of
+from pysleep.models.convolution import WaveformEncoder
+from pysleep.models.summaries import FAST_BANDS_HZ, SLOW_BANDS_PER_EPOCH
+from pysleep.models.summarisers import SUMMARISERS
+from pysleep.models.summary_tower import SummaryEncoder, SummaryTower
 from pysleep.ops import masked_l1, weighted_info_nce
 from pysleep.recipes.augment import jitter_gain, regrid, span_mask
 from pysleep.recipes.config import RecipeConfig
@@ -26,7 +29,7 @@ from pysleep.recipes.inputs import Given
 from pysleep.recipes.losses import between_groups, reconstruct, within_groups
 from pysleep.recipes.recipe import Recipe
 from pysleep.training import ranks
-from pysleep.training.setting_types import Count, Positive, Rate, Share, Weight
+from pysleep.training.setting_types import Count, Positive, Rate, Share, Weight, Whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,10 @@ class HybridConfig(RecipeConfig):
     """The hybrid recipe's settings. Unless given, `batch_size`, `passes` and `learning_rate` follow from the cohort.
 
     features: Learned features per modality
-    temporal_layers: Layers across epochs, per modality
+    summaries: The fixed features; 'brief' ones have no trends over the night
+    slow_encoder: Whether slow signals are read by convolutions, or in patches as fast ones are
+    local_layers: Convolutions across epochs, per modality
+    temporal_layers: Attention layers across epochs, per modality
     own_weight: The weight of predicting a modality's own summaries
     cross_weight: The weight of predicting the other modalities'
     contrastive_weight: The weight of the contrast
@@ -46,18 +52,21 @@ class HybridConfig(RecipeConfig):
     """
 
     features: Count = 384
+    summaries: Literal["full", "brief"] = "full"
+    slow_encoder: Literal["waveform", "patches"] = "waveform"
+    local_layers: Whole = 4
     temporal_layers: Count = 6
     projection: Count = 32
-    dropout: Rate = 0.0
+    dropout: Rate = 0.1
     slow_rate: Count = 4
     window: Count = 64
     batch_size: Count = 64
     passes: Positive = 30.0
     learning_rate: Positive = 8e-4
     weight_decay: Weight = 0.05
-    own_weight: Weight = 1.0
+    own_weight: Weight = 0.3
     cross_weight: Weight = 1.0
-    contrastive_weight: Weight = 0.3
+    contrastive_weight: Weight = 0.1
     temperature: Positive = 0.2
     mask_fraction: Share = 0.15
     longest_span: Count = 3
@@ -76,7 +85,7 @@ class HybridConfig(RecipeConfig):
         return {
             "batch_size": min(self.batch_size, round(8 * growth)),
             "passes": 30 / growth**0.5,
-            "learning_rate": 0.2 / max(64, self.width) / growth**0.25,
+            "learning_rate": 0.4 / max(64, self.width) / growth**0.25,
         }
 
 
@@ -85,8 +94,8 @@ class Hybrid(Recipe):
     Config = HybridConfig
     SIZES: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {"width": 32, "heads": 2, "feed_forward": 64, "epoch_layers": 1, "temporal_layers": 1}
-        | {"features": 32, "hop_seconds": 2.0, "window": 32, "live_window": 16},
-        "small": {"width": 64, "heads": 2, "feed_forward": 128, "epoch_layers": 1, "temporal_layers": 2}
+        | {"features": 32, "local_layers": 2, "hop_seconds": 2.0, "window": 32, "live_window": 16},
+        "small": {"width": 64, "heads": 2, "feed_forward": 128, "epoch_layers": 1, "temporal_layers": 1}
         | {"features": 96, "hop_seconds": 2.0},
         "base": {},
         "large": {"width": 512, "feed_forward": 2048, "features": 768},
@@ -98,17 +107,31 @@ class Hybrid(Recipe):
         self.towers: Any = nn.ModuleDict()
         self.predictors: Any = nn.ModuleDict()
         self.projections = nn.ModuleDict()
+        kind = SUMMARISERS[config.summaries]
         for name, modality in self.inputs.items():
-            self.encoders[name] = SummaryEncoder(self.patch_encoder(name), bool(modality.fast), bool(modality.level))
-            self.towers[name] = SummaryTower(config.layer_spec, config.temporal_layers, config.features)
+            summariser = kind(bool(modality.fast), bool(modality.level))
+            self.encoders[name] = SummaryEncoder(self._epoch_encoder(name), summariser)
+            self.towers[name] = SummaryTower(
+                summariser, config.layer_spec, config.local_layers, config.temporal_layers, config.features
+            )
             self.projections[name] = nn.Linear(config.features, config.projection)
             self.predictors[name] = nn.ModuleDict(
-                {target: nn.Linear(config.features, CONTEXT_WIDTH) for target in self.modalities}
+                {target: nn.Linear(config.features, kind.taught_width) for target in self.modalities}
             )
-        self.feature_width = config.features + CONTEXT_WIDTH
+        self.trends = kind.trends
+        self.fixed_width = kind.feature_width + (kind.trends.added if kind.trends else 0)
+        self.feature_width = config.features + self.fixed_width
+
+    def _epoch_encoder(self, name: str) -> nn.Module:
+        modality = self.inputs[name]
+        rate = modality.samples_per_epoch // EPOCH_SECONDS
+        if modality.fast or self.config.slow_encoder == "patches" or not rate:
+            return self.patch_encoder(name)
+        return WaveformEncoder(rate, len(modality.signals), self.config.width, bool(modality.level))
 
     def contextualise(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
-        return torch.cat(self.towers[modality](embeddings, valid), -1)
+        tower = self.towers[modality]
+        return torch.cat([tower(embeddings, valid), tower.fixed(embeddings, valid)], -1)
 
     def replay_key(self) -> Hashable:
         return ()
@@ -132,7 +155,8 @@ class Hybrid(Recipe):
         return regrid(signals, batch.valid) if self.config.regrid else (signals, batch.valid)
 
     def target(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
-        summaries, tower = context_of(embeddings, valid), self.towers[modality]
+        tower = self.towers[modality]
+        summaries = tower.summariser.taught(embeddings, valid)
         if self.training:
             powers = torch.where(valid.unsqueeze(-1), torch.stack([summaries, summaries.square()]), 0)
             tower.observe(ranks.total(powers.sum((1, 2))), ranks.total(valid.sum()))
@@ -140,7 +164,7 @@ class Hybrid(Recipe):
 
     def through_mask(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
         mask = span_mask(valid, self.config.mask_fraction, 1, self.config.longest_span)
-        return self.towers[modality](embeddings, valid, mask)[0]
+        return self.towers[modality](embeddings, valid, mask)
 
     def prediction_terms(self, learned: dict[str, Tensor], targets: Tensor, valid: Tensor) -> dict[str, Tensor]:
         """Every modality predicts every modality's (B, T, modalities, width) summaries."""
@@ -182,4 +206,4 @@ class Hybrid(Recipe):
 
     def activations_per_epoch(self) -> int:
         count = len(self.modalities)
-        return super().activations_per_epoch() + count * (self.config.temporal_layers + count // 2)
+        return super().activations_per_epoch() + count * (self.config.temporal_layers + count // 2 + 1)

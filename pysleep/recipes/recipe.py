@@ -16,6 +16,7 @@ from pysleep.models.blocks import compiling
 from pysleep.models.branches import side_by_side
 from pysleep.models.encoders import PatchEncoder, PatchSpec
 from pysleep.models.fusion import masked_mean
+from pysleep.models.trends import Trends
 from pysleep.recipes.augment import shift_in_time
 from pysleep.recipes.config import RecipeConfig
 from pysleep.recipes.inputs import NINE_MODALITIES, Given, describe_inputs
@@ -39,7 +40,9 @@ class Recipe(Objective, ABC):
         MODALITIES: What it reads unless `modalities=` says otherwise.
         inputs: The description of each of this network's modalities, by name, with the CNS first.
         encoders: For each modality, a module from (epochs, parts, samples) to (epochs, E).
-        feature_width: The width of what `contextualise` gives; `config.width` unless it is set.
+        feature_width: The width of an epoch's features; `config.width` unless it is set.
+        fixed_width: How many of them, at the end, no training can change.
+        trends: If set, what adds a night's slow trends to the output of `contextualise`.
     """
 
     name: ClassVar[str]
@@ -57,7 +60,13 @@ class Recipe(Objective, ABC):
         self.inputs = {each.name: each for each in self.describe(config, modalities)}
         self.modalities = tuple(self.inputs)
         self.encoders = nn.ModuleDict()
-        self.feature_width = config.width
+        self.feature_width, self.fixed_width = config.width, 0
+        self.trends: Trends | None = None
+
+    @property
+    def context_width(self) -> int:
+        """The width of what `contextualise` gives."""
+        return self.feature_width - (self.trends.added if self.trends else 0)
 
     @classmethod
     def untrained(cls, config: RecipeConfig, modalities: Given = None) -> Self:
@@ -101,7 +110,7 @@ class Recipe(Objective, ABC):
 
     def activations_per_epoch(self) -> int:
         """Tokens times layers: what training keeps in memory for each epoch of a batch."""
-        tokens = sum(module.tokens for module in self.modules() if isinstance(module, PatchEncoder))
+        tokens = sum(getattr(module, "tokens", 0) for module in self.encoders.modules())
         return max(tokens * self.config.epoch_layers, len(self.modalities))
 
     def summarise(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
@@ -109,6 +118,11 @@ class Recipe(Objective, ABC):
         return masked_mean(self.in_context(modality, embeddings, valid), valid, 1)
 
     def in_context(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
+        """(B, T, E) whole nights to (B, T, feature_width)."""
+        features = self.in_windows(modality, embeddings, valid)
+        return self.trends.of_nights(features, valid) if self.trends else features
+
+    def in_windows(self, modality: str, embeddings: Tensor, valid: Tensor) -> Tensor:
         """`contextualise` for any length: each epoch takes its features from the window that it is most central in."""
         length, window = valid.shape[1], self.config.window
         if not torch.compiler.is_exporting() and length <= window:  # an exported graph must serve every length

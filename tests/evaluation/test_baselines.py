@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 
+import pysleep
 from pysleep.evaluation.baselines import Demographics
 from pysleep.evaluation.report.outcome import Outcome
 from pysleep.models.heads import Output, Task
@@ -15,3 +16,9 @@ def test_demographics_use_age_for_a_diagnosis_and_never_to_predict_age():
     scores = Outcome(nights, predictions).scores
     assert scores["ill/auroc"].value > 0.95
     assert scores["age/mae"].value > 12
+
+
+def test_the_summaries_are_a_baseline_for_any_recipe(model, nights):
+    report = pysleep.probe(model, nights[:6], test=nights[6:], modalities="CNS")
+    assert report.baselines["summaries"]["kappa"] > report.baselines["untrained"]["kappa"] + 0.1
+    assert f"ridge penalty: {report.setup['penalties']['stage']:.2g}" in str(report)

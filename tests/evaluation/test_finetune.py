@@ -6,7 +6,9 @@ import torch
 
 import pysleep
 from pysleep.evaluation.fitting import tuning
+from pysleep.inference.model import Model
 from pysleep.training.loop import train
+from tests.recipes.batches import tiny_network
 
 QUICK = {"steps": 6, "validations": 2, "batch_size": 2, "precision": "fp32", "baselines": False}
 
@@ -63,22 +65,54 @@ def test_with_nobody_to_hold_out_the_probe_is_kept(model, nights):
 
 @pytest.mark.parametrize("everyone_again", [True, False])
 def test_the_weights_kept_are_those_of_the_best_step(model, nights, monkeypatch, everyone_again):
-    losses, weights, schedules = iter([1.0, 0.9, 0.5, 0.7]), [], []
+    losses, weights, schedules, trained = iter([1.0, 0.9, 0.5, 0.7]), [], [], []
 
-    def scripted_loss(self, objective, held_out):
-        weights.append(copy.deepcopy(objective.network))
-        return next(losses)
+    def scripted_losses(self, probe, heads, held_out):
+        weights.append(copy.deepcopy(trained[-1].network if trained else model.network))
+        return [next(losses)]
 
     def recorded_train(objective, sampler, config, *arguments, **options):
-        schedules.append([config.learning_rate_at(step) for step in range(config.steps)])
+        schedules.append(config.steps)
+        trained.append(objective)
         return train(objective, sampler, config, *arguments, **options)
 
     monkeypatch.setattr(tuning, "train", recorded_train)
-    monkeypatch.setattr(tuning.FineTuner, "_loss", scripted_loss)
+    monkeypatch.setattr(tuning.FineTuner, "_losses", scripted_losses)
     monkeypatch.setattr(tuning, "_PEOPLE_TO_SPARE", 40 if everyone_again else 0)
     common = {"test": nights[3:4], "modalities": "emg", **QUICK, "validations": 3}
     report = pysleep.finetune(model, nights[:3], **common)
     assert "Fine-tuning to step 4 took the loss on held-out subjects from 1.000 to 0.500" in str(report)
     assert [same_weights(each, report.model.network) for each in weights] == [False, False, not everyone_again, False]
-    # The second run is planned at its true length, so that its progress bar fills.
-    assert schedules[1:] == ([schedules[0][:4]] if everyone_again else [])
+    assert schedules == ([6, 4] if everyone_again else [6])
+
+
+def test_the_default_length_follows_from_the_labels(model, nights, monkeypatch):
+    lengths = []
+    monkeypatch.setattr(tuning, "train", lambda objective, sampler, config, *_, **__: lengths.append(config.steps))
+    monkeypatch.setattr(tuning, "_FEWEST_STEPS", 1)
+    for count in (2, 4):
+        pysleep.finetune(
+            model,
+            nights[:count],
+            test=nights[4:5],
+            modalities="emg",
+            early_stopping=False,
+            baselines=False,
+            batch_size=5,
+        )
+    assert lengths == [20 * count * 90 // (5 * model.config.window) for count in (2, 4)]
+
+
+def test_a_hybrid_head_blends_the_trained_features_with_a_probe_of_the_summaries(nights):
+    hybrid = Model(tiny_network("hybrid", ["eeg"]))
+    common = {"test": nights[3:4], **QUICK, "steps": 2}
+    tuned = pysleep.finetune(hybrid, nights[:3], early_stopping=False, **common).model.head
+    cohort = {"test": nights[3:4], "baselines": "summaries"}
+    report = pysleep.probe(hybrid, nights[:3], **cohort)
+    learned = hybrid.config.features
+    tuned.fusion.weight.data[..., :learned] = 0  # what is left is half of the summaries' votes
+    votes = report.model.with_head(tuned).predict(nights.iloc[3]).probabilities
+    ((_, _, expected, *_),) = report.outcomes["summaries"].pairs
+    found, expected = (np.log(each) - np.log(each).mean(0) for each in (votes, expected))
+    found, expected = (each - each.mean(1, keepdims=True) for each in (found, expected))
+    assert np.polyfit(expected.ravel(), found.ravel(), 1)[0] == pytest.approx(0.5, abs=0.1)

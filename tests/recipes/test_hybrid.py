@@ -21,7 +21,7 @@ def test_any_montage_trains_every_encoder(modalities, expected):
     terms, gradients = loss_and_gradients(network, random_batch(network))
     assert terms.keys() == expected | {"loss"}
     assert all(value > 0 for value in terms.values())
-    assert all(gradients[f"encoders.{name}.patches.bank.filters"].any() for name in modalities)
+    assert all(gradient.any() for name, gradient in gradients.items() if name.startswith("encoders."))
 
 
 def test_contrast_takes_no_negative_from_another_window():

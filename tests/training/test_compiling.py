@@ -66,7 +66,7 @@ def test_more_modalities_steps_and_runs_compile_nothing_new(recipe, graphs):
         train(network, lambda step, _: random_batch(network, seed=step), network.config, CPU, progress=False)
         return len(graphs)
 
-    assert 0 < run(["eeg", "eog"], steps=1) == run(["eeg", "eog", "emg"], steps=4) <= 3
+    assert 0 < run(["eeg", "eog"], steps=1) == run(["eeg", "eog", "emg"], steps=4) <= 4
 
 
 def test_the_kernels_dropout_and_activation_checkpointing_break_no_graph(graphs):

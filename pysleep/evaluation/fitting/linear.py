@@ -53,8 +53,11 @@ class Rows(NamedTuple):
 @torch.enable_grad()
 def fit_head(
     head: Head, read: Callable[[], Iterable[Rows]], rows: int, folds_by_person: bool, alone_weight: float
-) -> None:
-    """Fit `head` in place. `read` gives about `rows` training rows in parts, and may be called many times."""
+) -> dict[str, float]:
+    """Fit `head` in place, and give each output's ridge penalty.
+
+    `read` gives about `rows` training rows in parts, and may be called many times.
+    """
     share = min(1, SAMPLE_ROWS / rows)
     generator = torch.Generator().manual_seed(0)
     sample = _joined([part.take(torch.rand(len(part.fold), generator=generator) < share) for part in read()])
@@ -73,6 +76,7 @@ def fit_head(
     groups = _grouped(read()) if share < 1 and fits_in_memory else []
     kept = [standardised(_joined(group)).by_column() for group in groups]
 
+    penalties = {}
     for index, output in enumerate(head.task.outputs):
 
         def known(part: Rows, index: int = index) -> Rows:
@@ -86,15 +90,17 @@ def fit_head(
             )
         penalty = _choose_penalty(fit, own, _LEAST_GAIN_OVER_PEOPLE if folds_by_person else _LEAST_GAIN_OVER_TIME)
         fit.solve_in_memory(own.by_column(), penalty, _TOLERANCE)
+        # More epochs from the same people need less of a penalty, though not in proportion.
+        penalties[output.name] = penalty * share**0.5
         if share < 1:
-            # More epochs from the same people need less of a penalty, though not in proportion.
             fit.solve(
                 lambda: map(known, kept or map(standardised, read())),
                 round(len(own.labels) / share),
-                penalty * share**0.5,
+                penalties[output.name],
                 _STEPS_IN_MEMORY if kept else _STEPS_FROM_DISK,
                 _TOLERANCE,
             )
+    return penalties
 
 
 class _Fit:

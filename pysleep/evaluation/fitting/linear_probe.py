@@ -39,7 +39,8 @@ class LinearProbe(HeadFitter):
         training = [(night, view) for split in splits for night in split.train.tolist() for view in self.train_views]
         self.store.fill(training + [(night, self.test_view) for split in splits for night in split.test.tolist()])
 
-    def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted:
+    def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int, hidden: int = 0) -> Fitted:
+        """The head gives no weight to the first `hidden` features."""
         self.prepare([Split(nights, nights[:0])])
         store, labelled, modalities = self.store, self.labelled, self.always or modalities
         parts = [(night, view) for night in nights.tolist() for view in self.train_views]
@@ -53,12 +54,13 @@ class LinearProbe(HeadFitter):
         def read() -> Iterator[Rows]:
             for night, view in parts:
                 features, present, rows = store.read(night, view, held)
+                features[..., :hidden] = 0
                 labels, fold = map(torch.from_numpy, (labelled.labels[night][rows], folds[night][rows]))
                 yield Rows(features, present, labels, fold, self._covariates(night).expand(len(rows), -1))
 
         head = Head(labelled.task, held, store.width, self.fusion)
-        fit_head(head, read, int(counts.max(1).sum()), labelled.folds_by_person(nights), self.alone_weight)
-        return Fitted(head)
+        by_person = labelled.folds_by_person(nights)
+        return Fitted(head, penalties=fit_head(head, read, int(counts.max(1).sum()), by_person, self.alone_weight))
 
     def features(self, fitted: Fitted, nights: np.ndarray) -> dict[str, torch.Tensor]:
         names, view = fitted.head.modalities, self.train_views[0]
@@ -109,7 +111,7 @@ def frozen_probe(
 
     def extract(night: int, rows: np.ndarray, view: View) -> Features:
         if not per_night:
-            return model.epoch_features(encoded(night, view.live_gain), view.lookahead, rows)
+            return model.epoch_features(encoded(night, view.live_gain), view.lookahead, rows, view.stride)
         return one_row(model.night_features(open_night(night), modalities))
 
     store = FeatureStore(extract, labelled.labels, modalities, model.network.feature_width, title, folder)

@@ -19,6 +19,7 @@ class Fitted(NamedTuple):
     head: Head
     network: Recipe | None = None  # if it changed
     note: str = ""  # for the report
+    penalties: dict[str, float] | None = None  # by output, if the head is a probe's
 
 
 class Result(NamedTuple):

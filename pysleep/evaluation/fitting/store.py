@@ -20,7 +20,7 @@ _SINGLE_PRECISION_BYTES = 4 * 2**30
 
 
 class View(NamedTuple):
-    """One way to look at a night: whole (no lookahead) or as a stream, at every `stride`-th labelled epoch."""
+    """One way to look at a night: whole (no lookahead) or as a stream, at every `stride`-th epoch."""
 
     lookahead: int | None = None
     stride: int = 1
@@ -95,7 +95,7 @@ class FeatureStore:
         return Block(features.float(), present, rows)
 
     def _add(self, night: int, view: View) -> None:
-        rows = np.flatnonzero(np.isfinite(self.labels[night]).any(-1))[:: view.stride].astype(np.int32)
+        rows = view.stride * np.flatnonzero(np.isfinite(self.labels[night][:: view.stride]).any(-1)).astype(np.int32)
         places = {}
         if len(rows):
             features = self.extract(night, rows, view)

@@ -1,27 +1,24 @@
 """Fine-tuning from a probe's head, kept only where held-out data show that it helps."""
 
 import copy
-from collections.abc import Hashable, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pysleep.data.batch import Batch
 from pysleep.data.cache import Prepared
 from pysleep.data.windows import WindowSampler
 from pysleep.evaluation.fitting.linear_probe import LinearProbe, frozen_probe
 from pysleep.evaluation.fitting.predictors import Fitted, HeadFitter, Predictions
+from pysleep.evaluation.fitting.supervised import Supervised, TuningConfig, features_set_aside
 from pysleep.evaluation.splits import Split
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head
 from pysleep.recipes.recipe import Recipe
-from pysleep.training.config import TrainingConfig
 from pysleep.training.loop import train
-from pysleep.training.objective import Objective
-from pysleep.training.setting_types import Count, Rate, Whole
 
 _HELD_OUT_FOLDS = 4
 _MOST_HELD_OUT_NIGHTS = {"stage": 24, "event": 24, "night": 200}
@@ -29,70 +26,15 @@ _MOST_HELD_OUT_NIGHTS = {"stage": 24, "event": 24, "night": 200}
 _PEOPLE_TO_SPARE = 40
 _LONGEST_NIGHT = 1536
 _LEAST_GAIN = 0.01
+_SHARES = (0.25, 0.5, 0.75, 1.0)
+_PASSES, _FEWEST_STEPS, _MOST_STEPS = 20, 200, 3000
 
 
-@dataclass(frozen=True, kw_only=True)
-class TuningConfig(TrainingConfig):
-    steps: Whole = 300
-    lr_warmup_fraction: Rate = 0.1
-    train_encoder: bool = True
-    modality_dropout: Rate = 0.3
-    early_stopping: bool = True
-    patience: Count = 3
+class _Outcome(NamedTuple):
+    """On the people held out."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class _CutShort(TuningConfig):
-    """The first `steps` steps of a longer schedule."""
-
-    planned_steps: Whole
-
-    def learning_rate_at(self, step: int) -> float:
-        return self.learning_rate * self.cosine(step, self.planned_steps)
-
-
-class Supervised(Objective):
-    """The head's loss on windows, with all the sensors and again with some of them dropped."""
-
-    labels: Tensor
-    offsets: Tensor
-
-    def __init__(self, network: Recipe, head: Head, labels: Sequence[np.ndarray], config: TuningConfig) -> None:
-        super().__init__()
-        self.network, self.head, self.config = network, head, config
-        self.steps_taken = 0
-        self.register_buffer("labels", torch.from_numpy(np.concatenate(labels)), persistent=False)
-        self.register_buffer("offsets", torch.tensor(np.cumsum([0, *map(len, labels)])), persistent=False)
-
-    def begin_step(self, step: int) -> None:
-        self.steps_taken = step + 1
-
-    def replay_key(self) -> Hashable:
-        return self.network.replay_key()
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.network.train(mode and self.config.train_encoder)
-        return self
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        per_night = self.head.task.kind == "night"
-        describe = self.network.summarise if per_night else self.network.in_context
-        with torch.set_grad_enabled(self.config.train_encoder):
-            encoded = self.network.encode_batch(batch)
-            features = torch.stack([describe(name, *encoded[name]) for name in self.head.modalities], -2).float()
-        present = torch.stack([encoded[name][1] for name in self.head.modalities], -1)
-        rows = self.offsets[batch.night, None]
-        if per_night:
-            features, present = features[:, None], present.any(1, keepdim=True)
-        else:
-            rows = rows + batch.start[:, None] + torch.arange(present.shape[1], device=rows.device)
-        # Epochs past a night's end are absent, so whichever label they pick up does not count.
-        labels = self.labels[rows.clamp(max=len(self.labels) - 1)]
-        kept = torch.rand(len(present), 1, present.shape[2], device=present.device) >= self.config.modality_dropout
-        with torch.autocast(features.device.type, enabled=False):
-            whole, dropped = (self.head.loss(features, mask, labels) for mask in (present, present & kept))
-        return {"loss": (whole + dropped) / 2}
+    loss: float
+    share: float  # of the trained head, beside one on the fixed features
 
 
 @dataclass(frozen=True)
@@ -102,14 +44,15 @@ class FineTuner(HeadFitter):
     prepared: Prepared
     config: TuningConfig
     device: torch.device
+    steps: int | None  # by default they follow from the labels
 
     def prepare(self, splits: Sequence[Split]) -> None:
         self.probe.prepare(splits)
 
     def fit(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Fitted:
-        labelled, config = self.probe.labelled, self.config
-        if not config.early_stopping:
-            return self._train(nights, modalities, seed, config, "Fine-tuning")
+        labelled = self.probe.labelled
+        if not self.config.early_stopping:
+            return self._train(nights, modalities, seed, 1.0, 0.5, "Fine-tuning")
         folds = max(_HELD_OUT_FOLDS, len(nights) // _MOST_HELD_OUT_NIGHTS[labelled.task.kind])
         is_held_out = labelled.deal(nights, folds, seed) == 1
         # Other hours of the same person are no guide: they favour training that does harm on new people.
@@ -117,15 +60,15 @@ class FineTuner(HeadFitter):
             note = "No training subject could be held out, so the probe was kept. early_stopping=False trains anyway."
             return self.probe.fit(nights, modalities, seed)._replace(note=note)
 
-        fitted, losses = self._train_while_it_helps(nights[~is_held_out], nights[is_held_out], modalities, seed)
-        steps = _best_step(losses)
+        fitted, outcomes = self._train_while_it_helps(nights[~is_held_out], nights[is_held_out], modalities, seed)
+        steps = _best_step(outcomes)
         if steps == 0:
             note = "Fine-tuning did not lower the loss on held-out subjects, so the probe was kept."
             return self.probe.fit(nights, modalities, seed)._replace(note=note)
         if len(set(labelled.person[nights])) < _PEOPLE_TO_SPARE:
-            again = _CutShort(**asdict(replace(config, steps=steps)), planned_steps=config.steps)
-            fitted = self._train(nights, modalities, seed, again, "Fine-tuning on all training subjects")
-        change = f"from {losses[0]:.3f} to {losses[steps]:.3f}"
+            length, share = steps / self._steps(nights[~is_held_out]), outcomes[steps].share
+            fitted = self._train(nights, modalities, seed, length, share, "Fine-tuning on all training subjects")
+        change = f"from {outcomes[0].loss:.3f} to {outcomes[steps].loss:.3f}"
         return fitted._replace(note=f"Fine-tuning to step {steps} took the loss on held-out subjects {change}.")
 
     def predict(self, fitted: Fitted, nights: np.ndarray) -> Predictions:
@@ -137,42 +80,60 @@ class FineTuner(HeadFitter):
     def _probe_for(self, fitted: Fitted) -> LinearProbe:
         return self.probe if fitted.network is None else self._probe_of(fitted.network, fitted.head)
 
+    def _steps(self, nights: np.ndarray) -> int:
+        if self.steps is not None:
+            return self.steps
+        labelled = self.probe.labelled
+        rows = sum(int(np.isfinite(labelled.labels[night]).any(-1).sum()) for night in nights)
+        each_step = self.config.batch_size * self.config.accumulation
+        each_step *= 1 if labelled.task.kind == "night" else self.model.config.window
+        return min(max(_PASSES * rows // each_step, _FEWEST_STEPS), _MOST_STEPS)
+
     def _train(
-        self, nights: np.ndarray, modalities: Sequence[str], seed: int, config: TuningConfig, title: str
+        self, nights: np.ndarray, modalities: Sequence[str], seed: int, length: float, share: float, title: str
     ) -> Fitted:
-        objective = self._objective(nights, modalities, seed)
-        self._run(objective, nights, seed, config, title=title)
-        return self._fitted(objective)
+        """For the part `length` of the steps that these nights would get."""
+        start, fixed = self._heads(nights, modalities, seed)
+        objective = self._objective(start)
+        self._run(objective, nights, seed, replace(self.config, steps=round(length * self._steps(nights))), title=title)
+        return Fitted(_blend(objective.head, fixed, share), objective.network.to(self.model.device))
 
     def _train_while_it_helps(
         self, nights: np.ndarray, held_out: np.ndarray, modalities: Sequence[str], seed: int
-    ) -> tuple[Fitted, dict[int, float]]:
-        """The best model on the way, and the held-out loss after each number of steps."""
-        objective = self._objective(nights, modalities, seed)
-        losses = {0: self._loss(objective, held_out)}
+    ) -> tuple[Fitted, dict[int, _Outcome]]:
+        """The best model on the way, and the outcome after each number of steps."""
+        start, fixed = self._heads(nights, modalities, seed)
+        objective, shares = self._objective(start), _SHARES if fixed else (1.0,)
+        outcomes = {0: _Outcome(self._losses(self.probe, [start], held_out)[0], 1.0)}
         best = copy.deepcopy(objective.state_dict())
 
         def validate() -> dict[str, float]:
-            losses[objective.steps_taken] = self._loss(objective, held_out)
-            if _best_step(losses) == objective.steps_taken:
+            heads = [_blend(objective.head, fixed, share) for share in shares]
+            losses = self._losses(self._probe_of(objective.network, start), heads, held_out)
+            outcomes[objective.steps_taken] = min(map(_Outcome, losses, shares))
+            if _best_step(outcomes) == objective.steps_taken:
                 best.update(copy.deepcopy(objective.state_dict()))
             return {}
 
         def stop() -> bool:
-            return sum(step > _best_step(losses) for step in losses) >= self.config.patience
+            return sum(step > _best_step(outcomes) for step in outcomes) >= self.config.patience
 
-        self._run(
-            objective, nights, seed, self.config, validate=validate, stop=stop, title="Fine-tuning while it helps"
-        )
+        config = replace(self.config, steps=self._steps(nights))
+        self._run(objective, nights, seed, config, validate=validate, stop=stop, title="Fine-tuning while it helps")
         objective.load_state_dict(best)
-        return self._fitted(objective), losses
+        head = _blend(objective.head, fixed, outcomes[_best_step(outcomes)].share)
+        return Fitted(head, objective.network.to(self.model.device)), outcomes
 
-    def _objective(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> Supervised:
-        head, network = self.probe.fit(nights, modalities, seed).head, copy.deepcopy(self.model.network)
+    def _heads(self, nights: np.ndarray, modalities: Sequence[str], seed: int) -> tuple[Head, Head | None]:
+        """The probe's head, and one on the features that training sets aside, if it does."""
+        head, network = self.probe.fit(nights, modalities, seed).head, self.model.network
+        if not (aside := features_set_aside(network, head)):
+            return head, None
+        return head, self.probe.fit(nights, modalities, seed, hidden=network.feature_width - aside).head
+
+    def _objective(self, head: Head) -> Supervised:
+        network, head = copy.deepcopy((self.model.network, head))
         return Supervised(network, head, self.probe.labelled.labels, self.config).to(self.device).eval()
-
-    def _fitted(self, objective: Supervised) -> Fitted:
-        return Fitted(objective.head.cpu(), objective.network.to(self.model.device))
 
     def _run(self, objective: Supervised, nights: np.ndarray, seed: int, tuning: TuningConfig, **options: Any) -> None:
         config, per_night = self.model.config, objective.head.task.kind == "night"
@@ -200,22 +161,29 @@ class FineTuner(HeadFitter):
         )
 
     @torch.no_grad()
-    def _loss(self, objective: Supervised, nights: np.ndarray) -> float:
-        """The loss on whole nights, by the same path that scores them."""
-        head = copy.deepcopy(objective.head).cpu()
-        probe = self._probe_of(objective.network, head)
+    def _losses(self, probe: LinearProbe, heads: Sequence[Head], nights: np.ndarray) -> list[float]:
+        """Each head's loss on whole nights, by the same path that scores them."""
         probe.prepare([Split(nights[:0], nights)])
-        total = count = 0.0
+        totals, count = np.zeros(len(heads)), 0
         for night in nights.tolist():
-            features, present, rows = probe.store.read(night, probe.test_view, head.modalities)
+            features, present, rows = probe.store.read(night, probe.test_view, heads[0].modalities)
             if len(rows):
-                labels = torch.tensor(probe.labelled.labels[night][rows])
-                total += len(rows) * float(head.loss(features.transpose(0, 1), present.T, labels))
+                given = features.transpose(0, 1), present.T, torch.tensor(probe.labelled.labels[night][rows])
+                totals += [len(rows) * float(head.loss(*given)) for head in heads]
                 count += len(rows)
-        return total / max(1, count)
+        return (totals / max(1, count)).tolist()
 
 
-def _best_step(losses: dict[int, float]) -> int:
+@torch.no_grad()
+def _blend(trained: Head, fixed: Head | None, share: float) -> Head:
+    """A head on the CPU that averages the two. They weigh different features, and err in different ways."""
+    head = copy.deepcopy(trained).cpu()
+    for own, other in zip(head.parameters(), (fixed or head).parameters(), strict=True):
+        own.lerp_(other, 1 - share)
+    return head
+
+
+def _best_step(outcomes: dict[int, _Outcome]) -> int:
     """The start wins unless something is clearly better."""
-    best = min(losses, key=losses.__getitem__)
-    return best if losses[best] < (1 - _LEAST_GAIN) * losses[0] else 0
+    best = min(outcomes, key=outcomes.__getitem__)
+    return best if outcomes[best].loss < (1 - _LEAST_GAIN) * outcomes[0].loss else 0

@@ -28,7 +28,7 @@ Figures = dict[str, Figure]
 
 _MODEL, _GUIDE = "#1b5fa8", "0.75"
 _COLOURS = {"model": _MODEL, "probe": "#7fb2e0", "untrained": "#8c8c8c", "band_power": "#e08e0b"}
-_COLOURS |= {"demographics": "#8e5fb0", "covariates": "#8a5a44"}
+_COLOURS |= {"summaries": "#4d6b1f", "demographics": "#8e5fb0", "covariates": "#8a5a44"}
 _OTHER_COLOURS = ("#1a9c7b", "#d1495b", "#a3a300", "#d878c0", "#222222")
 _CURVE_AXES = {
     "modality_sets": "Set of modalities",

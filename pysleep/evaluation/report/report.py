@@ -136,10 +136,11 @@ class Report:
     @property
     def description(self) -> str:
         setup = self.setup
+        penalties = ", ".join(f"{each:.2g}" for each in (setup["penalties"] or {}).values())
         return (
             f"{setup['recipe']} ({setup['parameters']:,} parameters) on {', '.join(setup['modalities'])}; "
             f"{setup['protocol']}; subjects: {setup['train_subjects']} to train, {setup['test_subjects']} to test; "
-            f"test nights: {setup['test_nights']}"
+            f"test nights: {setup['test_nights']}{penalties and f'; ridge penalty: {penalties}'}"
         )
 
     @cached_property

@@ -22,19 +22,21 @@ class Context:
         self._device = next(network.parameters()).device
         self._embeddings: dict[str, Tensor] = {}  # (slots, window, E)
         self._valid: dict[str, Tensor] = {}  # (slots, window)
-        self._slots = 0
+        self._past: dict[str, Tensor] = {}  # (slots, ...): what the network's trends carry along
+        self._epochs: list[int] = []  # how many each slot has taken
         self._free: list[int] = []
 
     def claim(self) -> int:
         if not self._free:
-            self._free.append(self._slots)
-            self._slots += 1
+            self._free.append(len(self._epochs))
+            self._epochs.append(0)
         return self._free.pop()
 
     @torch.inference_mode()
     def release(self, slot: int) -> None:
-        for valid in self._valid.values():
-            valid[slot : slot + 1] = False
+        for kept in (*self._valid.values(), *self._past.values()):
+            kept[slot : slot + 1] = 0
+        self._epochs[slot] = 0
         self._free.append(slot)
 
     def advance(
@@ -43,6 +45,7 @@ class Context:
         """Take `counts` new epochs for each slot, in order. Gives the features of the epoch `lookahead` before each."""
         rows = upload(slots, self._device)
         windows, latest = (upload(each, self._device) for each in _windows(counts, self._window))
+        places = self._places(slots, counts)
         result = Features({}, {})
         for name in modalities:
             new, new_valid = self._encode(name, epochs)
@@ -50,10 +53,29 @@ class Context:
             embeddings = torch.cat([kept[rows].flatten(0, 1), new])
             valid = torch.cat([kept_valid[rows].flatten(), new_valid])
             kept[rows], kept_valid[rows] = embeddings[latest], valid[latest]
-            result.epochs[name], result.valid[name] = live_features(
-                self._network, name, embeddings, valid, windows, self._lookahead
-            )
+            features, usable = live_features(self._network, name, embeddings, valid, windows, self._lookahead)
+            result.epochs[name], result.valid[name] = self._with_trends(name, features, usable, rows, places), usable
         return result
+
+    def _places(self, slots: Sequence[int], counts: Sequence[int]) -> list[Tensor]:
+        """For each epoch that is scored now: its slot, its turn there, and its index. Then each slot's last of them."""
+        ends, taken = np.cumsum(counts), [self._epochs[slot] for slot in slots]
+        turn = np.arange(ends[-1]) - np.repeat(ends - counts, counts)
+        for slot, count in zip(slots, counts, strict=True):
+            self._epochs[slot] += count
+        places = np.repeat(slots, counts), turn, np.repeat(taken, counts) + turn - self._lookahead, ends - 1
+        return [upload(each, self._device) for each in places]
+
+    def _with_trends(self, name: str, features: Tensor, usable: Tensor, slots: Tensor, places: list[Tensor]) -> Tensor:
+        if not (trends := self._network.trends):
+            return features
+        past = self._past.setdefault(name, trends.no_past(0, self._device))
+        if more := len(self._epochs) - len(past):
+            past = self._past[name] = torch.cat([past, trends.no_past(more, self._device)])
+        *each_row, last = places
+        features, sums = trends.of_beds(features, usable, past, *each_row)
+        past[slots] = sums[last]
+        return features
 
     def _encode(self, modality: str, epochs: Sequence[Epoch]) -> tuple[Tensor, Tensor]:
         signals, valid, heard = {}, {}, set().union(*epochs)
@@ -78,7 +100,7 @@ class Context:
         if modality not in self._valid:
             self._embeddings[modality] = like.new_zeros(0, self._window, like.shape[1])
             self._valid[modality] = like.new_zeros(0, self._window, dtype=torch.bool)
-        if more := self._slots - len(self._valid[modality]):
+        if more := len(self._epochs) - len(self._valid[modality]):
             self._embeddings[modality] = F.pad(self._embeddings[modality], (0, 0, 0, 0, 0, more))
             self._valid[modality] = F.pad(self._valid[modality], (0, 0, 0, more))
         return self._embeddings[modality], self._valid[modality]

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from pysleep.evaluation.fitting import linear, store
 from pysleep.evaluation.splits import Split
@@ -20,6 +22,21 @@ def test_it_finds_the_optimum_that_scikit_learn_finds(monkeypatch):
     weights = np.full(len(y), 1 / (0.01 * len(y)))  # beside scikit-learn's default penalty of 1, that makes ours
     reference = LogisticRegression(tol=1e-8).fit((x - x.mean(0)) / x.std(0), y, weights)
     assert ours == pytest.approx(reference.predict_proba((features[6]["eeg"] - x.mean(0)) / x.std(0)), abs=0.01)
+
+
+@pytest.mark.parametrize("people", [1, 9, 100])
+def test_it_is_no_worse_than_scikit_learn_with_its_default_penalty(people):
+    """Each person shifts every feature, so that the penalty matters."""
+    rng = np.random.default_rng(0)
+    means, stages = 0.3 * rng.standard_normal((5, 40)), rng.integers(5, size=(people + 30, 120))
+    x = means[stages] + rng.standard_normal((len(stages), 120, 40)) + 0.5 * rng.standard_normal((len(stages), 1, 40))
+    probe = probe_on(labelled(STAGING, stages), [{"eeg": night} for night in x])
+    fitted, test = probe.fit(np.arange(people), ["eeg"], 0), np.arange(people, len(stages))
+    ours = np.mean([each["stage"].argmax(1) == stages[night] for night, each in probe.predict(fitted, test).items()])
+    peer = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))
+    peer.fit(x[:people].reshape(-1, 40), stages[:people].ravel())
+    assert ours > peer.score(x[test].reshape(-1, 40), stages[test].ravel()) - 0.01
+    assert fitted.penalties["stage"] in linear.PENALTIES
 
 
 def test_shuffled_labels_give_chance():
