@@ -1,93 +1,118 @@
-"""Does pretraining help? python -m bench.recipes.table [REAL_DATA]
+"""The default model on real people: python -m bench.recipes.table COHORTS
 
-Frozen `small` models and a linear probe, beside the same networks untrained and band power, as a mean over seeds.
-REAL_DATA is a folder that holds cohorts/oximetry and cohorts/ucddb. Without it only the simulated rows are made.
+COHORTS is a folder that holds oximetry, apnea-ecg, slpdb and ucddb, each with a nights.csv. Every figure is a mean over
+seeds, with default settings, beside the untrained network, the fixed summaries and training from scratch.
 """
 
 import argparse
 import json
+import re
 import tempfile
 import time
 import warnings
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import pysleep
 from pysleep.progress import console
 
-FEW_PEOPLE = ["C1", "D10", "D12", "ND1"]
 WHOLE_NIGHTS = ["018", "022"]
-AUROC, KAPPA = ["auroc", "auroc_within_person"], ["kappa"]
+LOOKAHEAD = 4
 
 
-def oximetry(data, scratch):
-    """Like the other cohorts: the nights to pretrain on, and for each row its metrics and the probe's arguments."""
-    nights = pysleep.scan(data / "cohorts/oximetry/nights.csv")
-    train, test = (nights[nights["split"] == side] for side in ("train", "test"))
-    apnea = {"data": train, "test": test, "target": "event:Apnea"}
-    return train, {
-        "apnea": (AUROC, apnea),
-        "apnea, IBI alone": (AUROC, apnea | {"modalities": "ibi"}),
-        "apnea, four labelled people": (AUROC, apnea | {"data": train[train["subject"].isin(FEW_PEOPLE)]}),
-    }
+def figure(outcome, measure):
+    """A metric, or for the name of a class the share of its epochs that were right."""
+    ((output, truth, predicted, *_),) = outcome.pairs
+    if measure not in output.classes:
+        return outcome.scores[measure].value
+    wanted = output.classes.index(measure)
+    return float(np.mean(predicted[truth == wanted].argmax(1) == wanted))
 
 
-def ucddb(data, scratch):
-    nights = pysleep.scan(data / "cohorts/ucddb/nights.csv")
-    whole = nights["subject"].isin(WHOLE_NIGHTS)
-    return nights[~whole], {"stages": (["kappa_within_person"], {"data": nights[whole]})}
+@dataclass
+class Trial:
+    """One seed of one pretrained model. Its methods give {(row, measure, method): figure}."""
 
+    cohorts: Path
+    seed: int
+    cache: str
+    tuned: str  # patterns of the rows that are fine-tuned, and of those that are also trained from scratch
+    scratch: str
 
-def simulated(data, scratch):
-    nights = pysleep.scan(pysleep.simulate(scratch / "simulated", people=18, hours=2, seed=7))
-    unseen = nights["site"] == "site3"
-    sides = {"data": nights[~unseen], "test": nights[unseen]}
-    sets = ("EEG", "CNS", "ANS", "all")
-    return nights[~unseen], {f"unseen site, {name}": (KAPPA, sides | {"modalities": name}) for name in sets}
+    def nights(self, name):
+        return pysleep.scan(self.cohorts / name / "nights.csv")
 
+    def pretrain(self, name, nights):
+        began = time.process_time()
+        self.model = pysleep.pretrain(nights, seed=self.seed, cache=self.cache)
+        return {(f"pretraining on {name}", "CPU seconds", "probe"): time.process_time() - began}
 
-COHORTS = {"oximetry": oximetry, "ucddb": ucddb, "simulated": simulated}
-# Omni-Sleep reads neither SpO2 nor IBI, and sleep2vec needs two signals.
-MISFITS = {("oximetry", "omnisleep"), ("ucddb", "sleep2vec")}
+    def compare(self, row, measures, tuned=True, **arguments):
+        """The probe and its baselines, and fine-tuning from the pretrained and from the untrained network."""
+        arguments |= {"seed": self.seed, "cache": self.cache}
+        outcomes = pysleep.probe(self.model, baselines=["untrained", "summaries"], **arguments).outcomes
+        outcomes = {"probe": outcomes.pop("model"), **outcomes}
+        starts = {"fine-tuned": (self.model, self.tuned), "from scratch": (self.model.untrained(), self.scratch)}
+        for name, (start, pattern) in starts.items():
+            if tuned and re.search(pattern, row):
+                outcomes[name] = pysleep.finetune(start, baselines=False, **arguments).outcome
+        return {(row, measure, name): figure(each, measure) for name, each in outcomes.items() for measure in measures}
 
+    def oximetry(self):
+        nights = self.nights("oximetry")
+        train, test = (nights[nights["split"] == side] for side in ("train", "test"))
+        yield self.pretrain("oximetry", train)
+        apnea = {"target": "event:Apnea"}
+        yield self.compare("oximetry", ["auroc", "auroc_within_person"], data=train, test=test, **apnea)
+        yield self.compare("Apnea-ECG by person", ["auroc", "accuracy"], False, data=self.nights("apnea-ecg"), **apnea)
+        learning, test = self.published_split()
+        yield self.compare("Apnea-ECG as published", ["auroc", "accuracy"], data=learning, test=test, **apnea)
+        yield self.compare("Apnea-ECG, five nights", ["auroc"], data=learning[::7], test=test, **apnea)
 
-def measure(recipe, seed, nights, rows, options, cache):
-    started = time.process_time()
-    model = pysleep.pretrain(nights, recipe, seed=seed, cache=cache, **options.settings)
-    cost = {"steps": model.config.steps, "cpu_seconds": round(time.process_time() - started)}
-    evaluate = pysleep.finetune if options.finetune else pysleep.probe
-    for row, (metrics, arguments) in rows.items():
-        report = evaluate(model, **arguments, seed=seed, cache=cache)
-        for metric in metrics:
-            figures = {method: values[metric] for method, values in report.baselines.items()}
-            yield {"row": row, "metric": metric, "pretrained": report.metrics[metric], **figures, **cost}
+    def published_split(self):
+        """Each record stands as a subject, though people recur on both sides."""
+        nights = self.nights("apnea-ecg")
+        nights["subject"] = [Path(path).stem for path in nights["path"]]
+        return (nights[nights["challenge"] == side] for side in ("learning", "test"))
+
+    def slpdb(self):
+        yield self.pretrain("Apnea-ECG", self.nights("apnea-ecg"))
+        stages = {"data": self.nights("slpdb"), "target": "stage4", "folds": 5}
+        yield self.compare("slpdb", ["kappa"], **stages)
+        yield self.compare("slpdb, live", ["kappa"], False, lookahead=LOOKAHEAD, **stages)
+
+    def ucddb(self):
+        nights = self.nights("ucddb")
+        whole, others = nights[nights["subject"].isin(WHOLE_NIGHTS)], nights[~nights["subject"].isin(WHOLE_NIGHTS)]
+        yield self.pretrain("UCDDB", others)
+        yield self.compare("UCDDB 018 and 022", ["kappa_within_person"], data=whole, folds=2)
+        yield self.compare("UCDDB 018 and 022, live", ["kappa_within_person"], False, data=whole, lookahead=LOOKAHEAD)
+        yield self.compare("UCDDB, the other sixteen", ["W", "N3"], data=whole, test=others)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    several = partial(parser.add_argument, nargs="+")
-    parser.add_argument("data", nargs="?", type=Path)
-    several("--recipes", default=["hybrid", "omnisleep", "sleep2vec"])
-    several("--cohorts", choices=COHORTS)
-    several("--seeds", type=int, default=[0, 1, 2])
-    parser.add_argument("--settings", type=json.loads, default={}, help="for pretrain, as JSON: '{\"steps\": 100}'")
-    parser.add_argument("--finetune", action="store_true", help="fine-tune, with the probe as one more baseline")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cohorts", type=Path)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--only", nargs="+", default=["oximetry", "slpdb", "ucddb"])
+    parser.add_argument("--tuned", default=".", help="fine-tune only the rows whose names hold this pattern")
+    parser.add_argument("--scratch", default=".", help="the same for training from scratch")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", pysleep.InputWarning)
-
-    results = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for cohort in options.cohorts or (COHORTS if options.data else ["simulated"]):
-            nights, rows = COHORTS[cohort](options.data, Path(scratch))
-            for recipe in [recipe for recipe in options.recipes if (cohort, recipe) not in MISFITS]:
-                for seed in options.seeds:
-                    for result in measure(recipe, seed, nights, rows, options, scratch):
-                        results.append({"cohort": cohort, "recipe": recipe} | result)
-                        console.print(f"seed {seed}: {results[-1]}")
-    table = pd.DataFrame(results).groupby(["cohort", "row", "metric", "recipe"], sort=False).mean()
-    print(table.round(4).to_string())
+    console.quiet, figures = True, []
+    with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings(action="ignore"):
+        for seed in options.seeds:
+            for name in options.only:
+                for found in getattr(Trial(options.cohorts, seed, cache, options.tuned, options.scratch), name)():
+                    print(
+                        json.dumps({"seed": seed} | {" / ".join(key): round(x, 4) for key, x in found.items()}),
+                        flush=True,
+                    )
+                    figures += [(*key, x) for key, x in found.items()]
+    table = pd.DataFrame(figures, columns=["row", "measure", "method", "figure"])
+    print(table.pivot_table("figure", ["row", "measure"], "method", sort=False).round(3).to_string(na_rep=""))
 
 
 if __name__ == "__main__":
