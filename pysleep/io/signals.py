@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -39,12 +38,8 @@ def read_signals(
             del result.signals[dead], result.valid[dead]
         by_lead = {lead: way for leads in chosen.values() for lead, way in leads.items()}
         read = _read_sources(recording, {lead: way.source for lead, way in by_lead.items()}, threads)
-        with ThreadPoolExecutor(threads) as pool:  # filters and rules run without the GIL
-            jobs = {
-                lead: pool.submit(way.finish, read.signals[lead], read.valid[lead]) for lead, way in by_lead.items()
-            }
-        for lead, job in jobs.items():
-            result.signals[lead], result.valid[lead] = job.result()
+        for lead, way in by_lead.items():
+            result.signals[lead], result.valid[lead] = way.finish(read.signals[lead], read.valid[lead])
         # A source that is dead all night gives way to the next.
         ways = {name: ways[name] for name in chosen if not any(result.valid[lead].any() for lead in chosen[name])}
     return result
