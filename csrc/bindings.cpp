@@ -1,5 +1,5 @@
-// pysleep._core, which pysleep/io/recordings/edf.py and pysleep/io/resampling.py wrap. Arrays are handed over without a copy, and
-// the GIL is released while the library works.
+// pysleep._core, which pysleep/io/ wraps. Arrays are handed over without a copy, and the GIL is released while the
+// library works.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
@@ -16,6 +16,7 @@
 #include "pysleep/edf.hpp"
 #include "pysleep/simd.hpp"
 #include "pysleep/streams.hpp"
+#include "src/biquads.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -119,6 +120,14 @@ nb::object half_bits(Chunk samples) {
   return array.cast();
 }
 
+void biquads(nb::ndarray<const double, nb::shape<2, 6>, nb::c_contig, nb::device::cpu> sections,
+             nb::ndarray<double, nb::shape<2, 2>, nb::c_contig, nb::device::cpu> state, Chunk samples,
+             nb::ndarray<float, nb::ndim<1>, nb::c_contig, nb::device::cpu> out) {
+  if (out.size() != samples.size()) throw nb::value_error("out must be as long as samples");
+  const std::span<const double, 12> coefficients(sections.data(), 12);
+  without_gil([&] { run_biquads(coefficients, std::span<double, 4>(state.data(), 4), span_of(samples), out.data()); });
+}
+
 // Without the GIL, two Python threads could be inside one stream at once.
 template <class Stream>
 struct Locked {
@@ -160,6 +169,7 @@ NB_MODULE(_core, module) {
              "stop"_a.none());
   module.def("microvolts_per_unit", microvolts_per_unit, "unit"_a);
   module.def("half_bits", half_bits, "samples"_a);
+  module.def("biquads", biquads, "sections"_a, "state"_a.noconvert(), "samples"_a, "out"_a.noconvert());
   module.def("simd_paths", simd_paths);
   module.def("use_simd_path", use_simd_path, "name"_a);
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from pysleep.io.clock import EPOCH_SECONDS
 
+_AT_ONCE = 64  # epochs, which stay in the processor's cache
 _BLOCKS = 15  # of 2 s, which hold a heartbeat
 
 
@@ -132,6 +133,10 @@ class Judge:
     def push(self, epochs: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not len(valid):
             return epochs, valid
+        parts = (slice(start, start + _AT_ONCE) for start in range(0, len(valid), _AT_ONCE))
+        return epochs, np.concatenate([self._judge(epochs[part], valid[part]) for part in parts])
+
+    def _judge(self, epochs: np.ndarray, valid: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):  # invalid epochs may hold anything
             rule, signal = self._rule, Texture(epochs)
             if rule.each:
@@ -141,4 +146,4 @@ class Judge:
                 signs = np.where(valid & rule.lately(signal), places, -1 - self._since_sign)
                 since_sign = places - np.maximum.accumulate(signs)
                 self._since_sign, valid = int(since_sign[-1]), valid & (since_sign < rule.epochs)
-        return epochs, valid
+        return valid
