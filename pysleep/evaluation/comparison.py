@@ -107,6 +107,8 @@ def _provenance(
     score = {name: tested.scores[name].value for name in headline_metrics(cohort.task) if name in tested.scores}
     some = evenly_spaced(nights, min(len(nights), _NIGHTS_DESCRIBED))
     features = {} if cohort.task.kind == "night" else fitter.features(fitted, some)
+    if trends := model.network.trends:  # a night has too few independent values of them to tell what is usual
+        features = {name: rows[:, : -trends.far_reaching] for name, rows in features.items()}
     return Provenance.of(cohort.nights.iloc[nights], inputs, score, int(np.median(usable)), features)
 
 

@@ -41,7 +41,7 @@ class Provenance:
         epochs: int,
         features: Mapping[str, Tensor],
     ) -> Self:
-        """`features` are (epochs, width) by modality."""
+        """`features` are (epochs, width) by modality, and may be only the first of the model's."""
         cells = {
             name: set(nights[name].dropna()) - {UNUSED} for each in inputs for name in each.chosen_by if name in nights
         }
@@ -61,7 +61,7 @@ class Provenance:
         for name, valid in features.valid.items():
             if name in self.spreads and len(rows := valid.nonzero()[:, 0]):
                 some, spread = features.epochs[name][rows[:: -(-len(rows) // _MOST_EPOCHS)]], self.spreads[name]
-                found[name] = float(((some - spread[0]) @ spread[1:]).norm(dim=1).median())
+                found[name] = float(((some[:, : spread.shape[1]] - spread[0]) @ spread[1:]).norm(dim=1).median())
         return found
 
 

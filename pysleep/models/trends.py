@@ -29,6 +29,11 @@ class Trends:
     def added(self) -> int:
         return (len(REACHES) - 1) * self.figures + len(SINCE_START)
 
+    @property
+    def far_reaching(self) -> int:
+        """How many features, at the end, depend on more of the night than the minutes about their epoch."""
+        return self.added + 2 * self.levels
+
     def of_nights(self, features: Tensor, valid: Tensor, live: bool = False) -> Tensor:
         """(B, T, width) features from each night's first epoch on, to (B, T, width + added)."""
         terms = self._terms(features, valid)

@@ -99,3 +99,12 @@ def test_a_head_remembers_what_it_was_fitted_on_and_flags_what_is_far_from_it(tm
     smoothed = np.convolve(brainwaves(np.random.default_rng(0), 600, 100), np.hanning(25), "same")
     with pytest.warns(UnfamiliarWarning, match=r"fitted on \(eeg: C4-M1\) in eeg"):
         assert stager.predict(pysleep.from_arrays({"EEG": (smoothed, 100)})).attrs["unfamiliar"] == ["eeg"]
+
+
+@pytest.mark.filterwarnings("ignore::pysleep.UnfamiliarWarning", "ignore::pysleep.InputWarning")
+def test_few_real_people_of_the_training_cohort_are_unfamiliar(real_data):
+    nights = pysleep.scan(real_data / "cohorts/ucddb")
+    whole = nights["subject"].isin(["018", "022"])
+    model = pysleep.pretrain(nights, size="tiny", steps=20, validations=1)
+    stager = pysleep.probe(model, nights[whole], test=nights[~whole][:1], baselines=False).model
+    assert sum(bool(stager.predict(row).attrs["unfamiliar"]) for row in nights[~whole].itertuples()) <= 4
