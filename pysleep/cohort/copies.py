@@ -21,8 +21,11 @@ def find_originals(recordings: list[Any], surveys: list[Survey], whole_read: boo
     """For each recording, the first that is of the same night. Only a whole read finds those that were changed."""
     keys: list[list[Hashable]] = [[] if night.problem else [night.identity] for night in surveys]
     if whole_read and len(recordings) > 1:
-        for one, other in same_nights(landmarks_of(recordings, surveys)):
-            keys[other].append(surveys[one].identity)
+        # Exact copies are linked already, and matching each with all the others would take quadratic time.
+        rows = [row for row, first in enumerate(first_linked(keys)) if row == first]
+        found = landmarks_of([recordings[row] for row in rows], [surveys[row] for row in rows])
+        for one, other in same_nights(found):
+            keys[rows[other]].append(surveys[rows[one]].identity)
     return first_linked(keys)
 
 

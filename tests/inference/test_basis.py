@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pysleep
-from pysleep import InputError, LostSignalWarning, UnfamiliarWarning
+from pysleep import InputError, InputWarning, LostSignalWarning, UnfamiliarWarning
 from pysleep.recipes import configure
 from tests.inference.examples import APNEA, EPOCHS, PER_NIGHT, STAGING, make_signals, model_of, play
 from tests.io.physiology import brainwaves, write_edf
@@ -101,10 +101,10 @@ def test_a_head_remembers_what_it_was_fitted_on_and_flags_what_is_far_from_it(tm
         assert stager.predict(pysleep.from_arrays({"EEG": (smoothed, 100)})).attrs["unfamiliar"] == ["eeg"]
 
 
-@pytest.mark.filterwarnings("ignore::pysleep.UnfamiliarWarning", "ignore::pysleep.InputWarning")
 def test_few_real_people_of_the_training_cohort_are_unfamiliar(real_data):
-    nights = pysleep.scan(real_data / "cohorts/ucddb")
-    whole = nights["subject"].isin(["018", "022"])
-    model = pysleep.pretrain(nights, size="tiny", steps=20, validations=1)
-    stager = pysleep.probe(model, nights[whole], test=nights[~whole][:1], baselines=False).model
-    assert sum(bool(stager.predict(row).attrs["unfamiliar"]) for row in nights[~whole].itertuples()) <= 4
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the nights have gaps
+        nights = pysleep.scan(real_data / "cohorts/ucddb")
+        whole = nights["subject"].isin(["018", "022"])
+        model = pysleep.pretrain(nights, size="tiny", steps=20, validations=1)
+        stager = pysleep.probe(model, nights[whole], test=nights[~whole][:1], baselines=False).model
+        assert sum(bool(stager.predict(row).attrs["unfamiliar"]) for row in nights[~whole].itertuples()) <= 4
