@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-import charset_normalizer
-
 from pysleep.errors import InputError
 
 FilePath = str | os.PathLike[str]
@@ -80,6 +78,8 @@ def check_size(path: Path, megabytes: int) -> None:
 
 
 def read_text(path: Path) -> str:
+    import charset_normalizer  # here, as the epoching core uses this module and needs only NumPy
+
     # A table has too few words to guess from: given every encoding to choose from, it takes some UTF-8 for Korean.
     match = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=1).best()
     # A stretch of zeros is where a failed copy lost its text.
