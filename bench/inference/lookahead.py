@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
 import pysleep
+from bench.figures import verdict
 from bench.inference.setting import untrained_stager
 from pysleep.cohort.manifest import night_hypnogram
 from pysleep.recipes import RECIPES
@@ -65,7 +66,7 @@ def main():
     for model, rows in zip(models, results, strict=True):
         for name, row in zip((*NIGHTS, "mean"), (*rows, rows.mean(0)), strict=True):
             loss = row[0] - row[1]
-            target = f" (at most {LARGEST_LOSS}: {'met' if loss <= LARGEST_LOSS else 'MISSED'})" * (name == "mean")
+            target = f" (at most {LARGEST_LOSS}: {verdict(loss <= LARGEST_LOSS)})" * (name == "mean")
             print(f"{model.network.name:10}{name:10}{''.join(f'{kappa:8.3f}' for kappa in row)}  {loss:6.3f}{target}")
 
 

@@ -4,6 +4,7 @@ import time
 
 import torch
 
+from bench import figures
 from pysleep.hypnogram import STAGES
 from pysleep.inference.model import Model
 from pysleep.models.heads import Head, Output, Task
@@ -26,7 +27,7 @@ def timed(work, clock=time.perf_counter):
 
 def verdict(recipe, met, target):
     """The targets are set for Omni-Sleep. The other recipes are reported beside it."""
-    return f"{target} {'met' if met else 'MISSED'}" if recipe == "omnisleep" else ""
+    return f"{target} {figures.verdict(met)}" if recipe == "omnisleep" else ""
 
 
 def add_clock_option(parser):

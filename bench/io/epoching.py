@@ -19,6 +19,7 @@ import numpy as np
 import soxr
 
 import pysleep
+from bench.figures import verdict
 from pysleep import _core
 from tests.io.edf_files import Stored, noise, write_edf
 from tests.io.filter_response import measure_response, resample
@@ -148,10 +149,6 @@ started = time.perf_counter()
 from pysleep import Resampler, read_epochs
 print(1e3 * (time.perf_counter() - started))"""
     return min(in_fresh_process(script) for _ in range(3))
-
-
-def verdict(met):
-    return "met" if met else "MISSED"
 
 
 def print_filter():

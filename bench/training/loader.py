@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 import pysleep
+from bench.figures import verdict
 from pysleep.data.cache import prepare_cache
 from pysleep.progress import console
 from pysleep.recipes import RECIPES, configure
@@ -64,9 +65,7 @@ def main():
             start_up(nights, recipe, folder)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            print(
-                f"{recipe:11}{seconds:11.1f}{peak / 1e6:13.0f}{speed:10,.0f}  {'met' if speed >= TARGET else 'MISSED'}"
-            )
+            print(f"{recipe:11}{seconds:11.1f}{peak / 1e6:13.0f}{speed:10,.0f}  {verdict(speed >= TARGET)}")
 
 
 if __name__ == "__main__":
